@@ -1,0 +1,119 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/*
+ * The tables that user space fills and BPF reads. A probe is data: its attach cookie selects a
+ * site (what this instruction means), and the site selects a hook (what to read and report).
+ */
+#ifndef KPROF_PROBES_H
+#define KPROF_PROBES_H
+
+#include "types.h"
+
+#define KP_MAX_HOOKS 32768
+#define KP_MAX_SITES 131072
+#define KP_MAX_RECIPES 1024
+#define KP_MAX_PROCESSES 32768
+#define KP_MAX_VALUES 20
+#define KP_MAX_HOPS 3
+#define KP_MAX_SUMMED 4096
+#define KP_PROCESS_VARIABLES 8
+#define KP_TEXT_MAX 1024
+
+enum kp_source {
+    KP_FROM_ARGUMENT, /* integer argument `index` of the C calling convention */
+    KP_FROM_RETURN,   /* the integer result; only with KP_FETCH_AT_EXIT */
+    KP_FROM_VALUE,    /* values[index], fetched earlier; the way to an argument at the exit */
+    KP_FROM_REGISTER, /* the register at byte `index` of the kernel's register frame */
+    KP_FROM_CONSTANT, /* offsets[0] itself */
+};
+
+enum kp_fetch_flags {
+    KP_FETCH_AT_EXIT = 1,
+    KP_FETCH_SIGNED = 2,
+    KP_FETCH_TEXT = 4, /* the result points at a C string; the value is that text's key */
+    KP_FETCH_SUM = 8,  /* the result points at values[count_value] 64-bit words; their sum */
+};
+
+/*
+ * How to get one value: start at the source, then `hops` times replace x by the word at
+ * x + offsets[i], then cut the result to `size` bytes. A failed read gives 0.
+ */
+struct kp_fetch {
+    __u8 source;
+    __u8 index;
+    __u8 hops;
+    __u8 size; /* 1, 2 or 4; 0 means 8 */
+    __u8 flags;
+    /*
+     * Non-zero: add the process's variables[variable - 1] to the source first, for offsets that
+     * are learned per runtime. While that variable is 0 the value is 0.
+     */
+    __u8 variable;
+    __u8 count_value;
+    __u8 unused;
+    __s32 offsets[KP_MAX_HOPS];
+};
+
+/* Fetch i fills values[i]. */
+struct kp_recipe {
+    __u8 count;
+    /* The next three hold a value's index plus one, or 0 for none. */
+    __u8 key;     /* tells operations behind one hook apart: a kernel handle, a marker's name */
+    __u8 amount;  /* summed when a call can only be added to a total: bytes, an increment */
+    __u8 outcome; /* such calls are counted apart where this value is not zero: errors, hits */
+    struct kp_fetch fetches[KP_MAX_VALUES];
+};
+
+enum kp_hook_kind {
+    KP_HOOK_CALL,        /* a function, from entry to exit */
+    KP_HOOK_INSTANT,     /* one record at the entry or USDT probe, and no exit */
+    KP_HOOK_SCOPE_BEGIN, /* opens a span on this thread */
+    KP_HOOK_SCOPE_END,   /* closes the innermost span of its family, if there is one */
+    KP_HOOK_LOADER,      /* the dynamic loader has changed the mappings */
+};
+
+enum kp_hook_flags {
+    KP_HOOK_STACK = 1,        /* take the stack at the entry */
+    KP_HOOK_QUIET = 2,        /* bookkeeping: nobody's parent or child, and runs during a pause */
+    KP_HOOK_OUTERMOST = 4,    /* ignored inside an open call of the same family */
+    KP_HOOK_RETURN_PROBE = 8, /* the exit is seen by a kernel return probe */
+    KP_HOOK_DROPPED = 16,
+};
+
+struct kp_hook {
+    __u8 kind;
+    __u8 flags;
+    __u16 recipe; /* 0 reads nothing */
+    __u32 family;
+};
+
+enum kp_site_roles {
+    KP_SITE_ENTRY = 1,
+    KP_SITE_RETURN = 2,        /* a return instruction */
+    KP_SITE_LOOP = 4,          /* a jump to the function's own entry, which is no new call */
+    KP_SITE_TAIL_CALL = 8,     /* a jump to code whose exits are probed too */
+    KP_SITE_UNKNOWN_JUMP = 16, /* a jump that may leave for code whose exits are not probed */
+    KP_SITE_GOROUTINE = 32,    /* Go code: calls belong to a goroutine, whose stack moves */
+};
+
+#define KP_ALWAYS 0xff
+
+struct kp_site {
+    __u32 hook; /* the hook whose function holds this instruction, or 0 */
+    __u8 roles;
+    __u8 condition; /* of a jump: the architecture's condition code, or KP_ALWAYS */
+    __u16 unused;
+};
+
+enum kp_process_flags {
+    KP_PROCESS_FOLLOW = 1, /* its children are traced too */
+    KP_PROCESS_HELD = 2,   /* we are its ptracer, so it can wait while new code gets its probes */
+};
+
+/* Keyed by the process id as the tool's PID namespace sees it. */
+struct kp_process {
+    __u32 flags;
+    __u32 unused;
+    __s32 variables[KP_PROCESS_VARIABLES];
+};
+
+#endif

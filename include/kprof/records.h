@@ -1,0 +1,84 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* What BPF sends to user space. Times are CLOCK_MONOTONIC; ids are of the tool's PID namespace. */
+#ifndef KPROF_RECORDS_H
+#define KPROF_RECORDS_H
+
+#include "probes.h"
+
+enum kp_record_type {
+    KP_RECORD_CALL,
+    KP_RECORD_THREAD, /* a thread's first probe hit; a kp_lifecycle, like the next four */
+    KP_RECORD_FORK,   /* `pid` is the child */
+    KP_RECORD_EXEC,
+    KP_RECORD_MAPPINGS,
+    KP_RECORD_EXIT,
+    KP_RECORD_FIRST_STACK = 32, /* this and later types belong to the unwinder */
+};
+
+struct kp_header {
+    __u8 type;
+    __u8 flags;
+    __u16 hook;
+    __u32 pid;
+    __u32 tid;
+    __u32 unused;
+    __u64 time_ns; /* a call's start */
+};
+
+enum kp_call_flags {
+    KP_CALL_UNFINISHED = 1, /* not seen to return: thrown, jumped out, suspended or in flight */
+    KP_CALL_UNTIMED = 2,    /* left by a jump that could not be followed */
+    KP_CALL_RESUMED = 4,    /* was sent as unfinished before, and has now returned */
+};
+
+/* Sent without the values that its recipe does not fill. */
+struct kp_call {
+    struct kp_header header;
+    __u64 duration_ns;
+    __u64 self_ns;
+    __u64 stack;          /* the unwinder's key, or 0 */
+    __u64 parent;         /* key of the kp_path of the traced calls and spans around it, or 0 */
+    __u64 scope_start_ns; /* start of the innermost open span on this thread, or 0 */
+    __u64 values[KP_MAX_VALUES];
+};
+
+enum kp_exit_flags {
+    KP_EXIT_PROCESS = 1, /* the last thread */
+};
+
+struct kp_lifecycle {
+    struct kp_header header;
+    __u32 parent_pid;
+    __u32 unused;
+    char name[16];
+};
+
+/* One level of nesting. Stored once in a map; records carry its key. */
+struct kp_path {
+    __u64 parent;
+    __u64 key;   /* the recipe's key value */
+    __u64 stack; /* where a span began; 0 for a call */
+    __u32 hook;
+    __u32 pid;
+};
+
+/* Calls that found the ring full are added up under this key instead. */
+struct kp_total_key {
+    __u64 key;
+    __u64 parent;
+    __u32 pid;
+    __u16 hook;
+    __u8 flags;   /* kp_call_flags */
+    __u8 outcome; /* 1 if the recipe's outcome value was not zero */
+};
+
+struct kp_total {
+    __u64 count;
+    __u64 total_ns;
+    __u64 self_ns;
+    __u64 min_ns;
+    __u64 max_ns;
+    __u64 amount;
+};
+
+#endif

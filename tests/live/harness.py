@@ -1,0 +1,157 @@
+"""What the live tests share: building fixtures, starting targets and running the tool."""
+
+import hashlib
+import json
+import os
+import signal
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+FIXTURES = ROOT / "tests" / "fixtures"
+BUILT = ROOT / "build" / "fixtures"
+TOOL = os.environ.get("KPROF_BPF", str(ROOT / "build" / "kprof-bpf"))
+PYTHON = "/usr/bin/python3"
+# Long enough for an emulated machine. No test measures speed with it.
+PATIENCE = 180
+
+COMPILERS = {".c": "gcc", ".cpp": "g++", ".S": "gcc", ".rs": "rustc", ".go": "go"}
+
+
+def build(source, *flags, compiler=None, name=None):
+    """Compiles tests/fixtures/SOURCE once for each set of flags, and returns the program's path."""
+    path = FIXTURES / source
+    compiler = compiler or COMPILERS[path.suffix]
+    flags = [str(flag) for flag in flags]
+    headers = sorted([*path.parent.glob("*.h"), *FIXTURES.glob("*.h"), *ROOT.glob("include/*.h")])
+    recipe = repr((compiler, flags)).encode() + b"".join(f.read_bytes() for f in [path, *headers])
+    program = BUILT / hashlib.sha256(recipe).hexdigest()[:12] / (name or path.stem)
+    if not program.exists():
+        program.parent.mkdir(parents=True, exist_ok=True)
+        if path.suffix == ".go":
+            command = [compiler, "build", *flags, "-o", program, path]
+        elif path.suffix == ".rs":
+            command = [compiler, "-O", *flags, "-o", program, path]
+        else:
+            includes = [f"-I{ROOT / 'include'}", f"-I{FIXTURES}", "-D_GNU_SOURCE"]
+            command = [compiler, "-O2", "-pthread", *includes, "-o", program, path, *flags]
+        subprocess.run(command, check=True)
+    return program
+
+
+def run(*arguments, **options):
+    """Runs the tool to its end."""
+    options = {"capture_output": True, "text": True, "timeout": PATIENCE, **options}
+    return subprocess.run([TOOL, *map(str, arguments)], **options)
+
+
+def wait_until(condition, what):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.01)
+
+
+class Report(dict):
+    """The JSON report."""
+
+    def rows(self, name):
+        return [row for row in self["operations"] if row["name"] == name]
+
+    def row(self, name):
+        rows = self.rows(name)
+        names = [row["name"] for row in self["operations"]]
+        assert len(rows) == 1, f"{name} among {names}; warnings: {self['warnings']}"
+        return rows[0]
+
+    def warns(self, text):
+        return any(text in warning for warning in self["warnings"])
+
+
+def trace_command(options, command, status=0, **run_options):
+    """Runs `kprof-bpf OPTIONS -- COMMAND`. The report's `log` is what both printed."""
+    result = run("--format", "json", *options, "--", *command, **run_options)
+    assert result.returncode == status, result.stderr
+    report = Report(json.loads(result.stdout))
+    report.log = result.stderr
+    return report
+
+
+class Child:
+    """A process that is gone by the end of its `with` block."""
+
+    def __init__(self, command, **options):
+        self.process = subprocess.Popen([str(word) for word in command], **options)
+        self.pid = self.process.pid
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.wait()
+
+
+class Target(Child):
+    """A program that prints "ready", then waits for a line before it works (see fixture.h)."""
+
+    def __init__(self, *command, **options):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        super().__init__(command, **pipes, **options)
+        assert self.read_line() == "ready"
+
+    def read_line(self):
+        return self.process.stdout.readline().strip()
+
+    def go(self):
+        self.process.stdin.write("\n")
+        self.process.stdin.flush()
+
+    def finish(self):
+        """Lets it run to its end, which must be a success, and returns what it printed."""
+        self.process.stdin.close()
+        self.process.stdin = None
+        output = self.process.stdout.read()
+        assert self.process.wait(PATIENCE) == 0, output
+        return output
+
+
+class Tracer(Child):
+    """The tool in the background; the constructor returns once its probes are live."""
+
+    def __init__(self, *arguments, prefix=(), **options):
+        self.folder = tempfile.TemporaryDirectory()
+        self.output = Path(self.folder.name) / "report.json"
+        self.errors = Path(self.folder.name) / "log"
+        with self.output.open("w") as stdout, self.errors.open("w") as stderr:
+            command = [*prefix, TOOL, "--format", "json", *arguments]
+            super().__init__(command, stdout=stdout, stderr=stderr, **options)
+        wait_until(lambda: self.is_tracing() or self.process.poll() is not None, "the attach")
+        assert self.is_tracing(), self.log()
+
+    def log(self):
+        return self.errors.read_text()
+
+    def is_tracing(self):
+        return "kprof-bpf: tracing" in self.log()
+
+    def wait(self):
+        assert self.process.wait(PATIENCE) == 0, self.log()
+        report = Report(json.loads(self.output.read_text()))
+        report.log = self.log()
+        return report
+
+    def stop(self):
+        self.process.send_signal(signal.SIGINT)
+        return self.wait()
+
+
+def trace_attached(options, command, **target_options):
+    """Attaches to COMMAND once it is ready. The report's `printed` is the target's output."""
+    with Target(*command, **target_options) as target, Tracer("-p", target.pid, *options) as tracer:
+        printed = target.finish()
+        report = tracer.wait()
+    report.printed = printed
+    return report

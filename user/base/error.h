@@ -1,0 +1,20 @@
+/* Errors travel as GError. A message names the cause and, where there is one, the fix. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+
+/* An error's code is the exit status that it leads to. */
+enum exit_status {
+    STATUS_DONE = 0,
+    STATUS_FAILED = 1,
+    STATUS_USAGE = 2,
+    STATUS_REGRESSION = 3,
+};
+
+/* Both return false, so that `return fail(...)` ends a function. */
+bool fail(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
+bool fail_usage(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+/* The exit status for any error, also one that a library made. */
+enum exit_status error_status(const GError *error);

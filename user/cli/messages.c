@@ -1,0 +1,72 @@
+#include "cli/messages.h"
+
+#include "base/text.h"
+
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#define BAR_CELLS 30
+
+static bool shows_progress(void)
+{
+    return isatty(STDERR_FILENO) && g_strcmp0(g_getenv("TERM"), "dumb") != 0;
+}
+
+void clear_progress(void)
+{
+    if (shows_progress())
+        fputs("\r\033[K", stderr);
+}
+
+static char *printable_message(const char *format, va_list args)
+{
+    g_autofree char *message = g_strdup_vprintf(format, args);
+
+    return text_printable(message);
+}
+
+void say(const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    g_autofree char *message = printable_message(format, args);
+    va_end(args);
+    clear_progress();
+    fprintf(stderr, "kprof-bpf: %s\n", message);
+}
+
+int say_error(const GError *error)
+{
+    say("%s", error->message);
+    return error_status(error);
+}
+
+void say_progress(const char *format, ...)
+{
+    struct winsize window = {0};
+    va_list args;
+
+    if (!shows_progress())
+        return;
+    va_start(args, format);
+    g_autofree char *message = printable_message(format, args);
+    va_end(args);
+
+    /* A line that wraps could not be replaced. */
+    ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
+    long room = (window.ws_col ? window.ws_col : 80) - 1;
+    g_autofree char *line = g_utf8_substring(message, 0, MIN(room, g_utf8_strlen(message, -1)));
+    fprintf(stderr, "\r\033[K%s", line);
+}
+
+void say_progress_bar(const char *title, double fraction)
+{
+    g_autoptr(GString) bar = g_string_new(NULL);
+    double done = CLAMP(fraction, 0, 1);
+
+    for (int cell = 0; cell < BAR_CELLS; cell++)
+        g_string_append_c(bar, cell < done * BAR_CELLS ? '#' : '-');
+    say_progress("[%s] %3.0f%% %s", bar->str, done * 100, title);
+}

@@ -1,0 +1,15 @@
+/* Everything that is not the report goes to standard error through these. */
+#pragma once
+
+#include "base/error.h"
+
+/* One line, after "kprof-bpf: ". */
+void say(const char *format, ...) G_GNUC_PRINTF(1, 2);
+
+/* Says the error and returns the exit status for it. */
+int say_error(const GError *error);
+
+/* A line that the next message replaces; shown on a terminal only. */
+void say_progress(const char *format, ...) G_GNUC_PRINTF(1, 2);
+void say_progress_bar(const char *title, double fraction);
+void clear_progress(void);

@@ -1,0 +1,42 @@
+/* Where events end up: the model, standard output and the -o files. Shared by the subcommands. */
+#pragma once
+
+#include "base/error.h"
+#include "event/event.h"
+
+#include <argp.h>
+
+struct output_options;
+
+struct output_options *output_options_new(void);
+void output_options_free(struct output_options *options);
+
+/* A child parser for the output and statistics options; its input is a struct output_options. */
+extern const struct argp output_argp;
+
+/* Whether standard output takes a format that other output must not be mixed into. */
+bool output_options_reserve_stdout(const struct output_options *options);
+
+struct outputs;
+
+/* Checks every destination, so that a bad one is refused before anything is traced. */
+struct outputs *outputs_open(const struct output_options *options, struct catalog *catalog,
+                             GError **error);
+void outputs_free(struct outputs *outputs);
+
+struct sink outputs_sink(struct outputs *outputs);
+
+/* About ten times a second while tracing, for outputs that are written as they go. */
+void outputs_tick(struct outputs *outputs);
+
+struct progress {
+    uint64_t calls;
+    uint64_t operations;
+    uint64_t lost;
+    double iterations_done; /* 0 to 1 with --iterations, where 1 ends the run; else negative */
+};
+
+struct progress outputs_progress(const struct outputs *outputs);
+
+/* Writes all that can be written, says what could not, and returns whether all was. */
+bool outputs_finish(struct outputs *outputs);

@@ -1,0 +1,143 @@
+/*
+ * The things that events refer to, each stored once under a small id. Ids count up from 1 in each
+ * table; 0 means none. Entries never change or move, and an entry refers only to earlier ones.
+ *
+ * Every table has a limit, which keeps memory bounded. Past it the catalog_add_* call returns the
+ * id of a stand-in named "[other]" (0 for stacks and paths) and catalog_overflowed() turns true.
+ *
+ * All text is made printable on the way in (see text_printable), so a writer only has to escape
+ * for its own format.
+ */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Recordings store these numbers: add to the end only. */
+enum operation_kind {
+    KIND_FUNCTION,
+    KIND_MARKER,
+    KIND_KERNEL,
+    KIND_TRANSFER,
+    KIND_API,
+};
+
+enum backend {
+    BACKEND_CPU,
+    BACKEND_OPENCL,
+    BACKEND_CUDA,
+};
+
+enum direction {
+    DIRECTION_NONE,
+    DIRECTION_H2D,
+    DIRECTION_D2H,
+    DIRECTION_D2D,
+};
+
+/* What a GPU API call is for, so that findings need to know no vendor's names. */
+enum api_role {
+    ROLE_NONE,
+    ROLE_WAIT,
+    ROLE_BUILD,
+    ROLE_ALLOCATE,
+    ROLE_RELEASE,
+    ROLE_MAP,
+};
+
+enum frame_kind {
+    FRAME_NATIVE,
+    FRAME_PYTHON,
+    FRAME_MARKER,
+    FRAME_NOTE, /* no code: "[cut]" at the root of an incomplete stack */
+};
+
+struct operation {
+    const char *name;
+    const char *object; /* file name of a function's program or library, else "" */
+    enum operation_kind kind;
+    enum backend backend;
+    enum direction direction;
+    enum api_role role;
+};
+
+struct process {
+    const char *name;
+    const char *host;
+    uint32_t pid;
+    uint64_t first_seen_ns; /* tells apart two processes with one id */
+};
+
+struct frame {
+    const char *name;
+    const char *file; /* a Python source file, or a native frame's object; else "" */
+    uint32_t line;    /* 0 if unknown */
+    enum frame_kind kind;
+};
+
+/* A stack is its innermost frame and the stack of that frame's callers. */
+struct stack {
+    uint32_t callers;
+    uint32_t frame;
+};
+
+/* A place in the tree of traced operations. */
+struct path {
+    uint32_t parent;
+    uint32_t operation;
+};
+
+/* An OpenCL command queue or a CUDA stream. */
+struct queue {
+    const char *name;
+    const char *device; /* "" if unknown */
+    uint32_t process;
+};
+
+enum catalog_table {
+    TABLE_LABELS,
+    TABLE_OPERATIONS,
+    TABLE_PROCESSES,
+    TABLE_FRAMES,
+    TABLE_STACKS,
+    TABLE_PATHS,
+    TABLE_QUEUES,
+    TABLE_COUNT,
+};
+
+struct catalog;
+
+struct catalog *catalog_new(void);
+void catalog_free(struct catalog *catalog);
+typedef struct catalog Catalog;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Catalog, catalog_free)
+
+/* These copy what they are given, read a NULL text as "", and give equal entries one id. */
+uint32_t catalog_add_label(struct catalog *catalog, const char *text);
+uint32_t catalog_add_operation(struct catalog *catalog, const struct operation *operation);
+uint32_t catalog_add_process(struct catalog *catalog, const struct process *process);
+uint32_t catalog_add_frame(struct catalog *catalog, const struct frame *frame);
+uint32_t catalog_add_stack(struct catalog *catalog, uint32_t callers, uint32_t frame);
+uint32_t catalog_add_path(struct catalog *catalog, uint32_t parent, uint32_t operation);
+uint32_t catalog_add_queue(struct catalog *catalog, const struct queue *queue);
+
+/* The id must be between 1 and catalog_size(). */
+const char *catalog_label(const struct catalog *catalog, uint32_t id);
+const struct operation *catalog_operation(const struct catalog *catalog, uint32_t id);
+const struct process *catalog_process(const struct catalog *catalog, uint32_t id);
+const struct frame *catalog_frame(const struct catalog *catalog, uint32_t id);
+const struct stack *catalog_stack(const struct catalog *catalog, uint32_t id);
+const struct path *catalog_path(const struct catalog *catalog, uint32_t id);
+const struct queue *catalog_queue(const struct catalog *catalog, uint32_t id);
+
+uint32_t catalog_size(const struct catalog *catalog, enum catalog_table table);
+bool catalog_overflowed(const struct catalog *catalog, enum catalog_table table);
+
+/* The stack's frame ids (uint32_t), outermost first. */
+GArray *catalog_stack_frames(const struct catalog *catalog, uint32_t stack);
+
+/* The words that JSON and the other outputs use; NULL for DIRECTION_NONE. */
+const char *operation_kind_name(enum operation_kind kind);
+const char *backend_name(enum backend backend);
+const char *direction_name(enum direction direction);

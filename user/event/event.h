@@ -1,0 +1,213 @@
+/*
+ * Events are all that the model, the timeline and a recording ever see, so a live run and its
+ * replay give the same report. They arrive roughly in order of their end, not of their start.
+ * Recordings store the enums' numbers: add to the end only.
+ */
+#pragma once
+
+#include "event/catalog.h"
+
+enum event_type {
+    EVENT_START,
+    EVENT_STOP,
+    EVENT_PAUSE,
+    EVENT_RESUME,
+    EVENT_RESET, /* forget the statistics so far, and calls that began before it */
+    EVENT_PROCESS,
+    EVENT_PROCESS_EXIT,
+    EVENT_THREAD, /* `label` names thread `tid` */
+    EVENT_CALL,
+    EVENT_TOTAL,
+    EVENT_DEVICE,
+    EVENT_BOUND,
+    EVENT_SAMPLE,
+    EVENT_MEMORY,
+    EVENT_CACHE,
+    EVENT_COUNTER,
+    EVENT_PEAK,
+    EVENT_PROBE_COST,
+    EVENT_OVERHEAD,
+    EVENT_DROPPED, /* the overhead budget removed the probes of `operation` */
+    EVENT_LOSS,
+    EVENT_WARNING, /* `label` is the text; the same label twice is one warning */
+};
+
+enum call_flags {
+    CALL_UNFINISHED = 1, /* counts, but was not seen to return, and so has no time */
+    CALL_UNTIMED = 2,    /* counts, but left by a jump that could not be followed: no time */
+    CALL_RESUMED = 4,    /* counted as unfinished before: take that back and add its time */
+    CALL_FAILED = 8,     /* a GPU call that returned `error` */
+    CALL_BLOCKING = 16,  /* a transfer that waited for its queue */
+    CALL_HAS_BYTES = 32,
+    CALL_HAS_FLOPS = 64,
+    CALL_HAS_TRAFFIC = 128, /* read_bytes and write_bytes */
+    /* It only queued its work, so a rate may come from device time alone. */
+    CALL_ASYNCHRONOUS = 256,
+};
+
+struct work {
+    uint64_t bytes; /* a transfer's size */
+    uint64_t read_bytes;
+    uint64_t write_bytes;
+    double flops;
+};
+
+/* A call or span on the host. `time_ns` is its start. */
+struct call_event {
+    uint64_t duration_ns;
+    uint64_t self_ns;
+    struct work work;
+    uint64_t command; /* ties a launch or transfer to its EVENT_DEVICE; never reused; 0: none */
+    uint32_t flags;
+    int32_t error;
+    uint32_t shape; /* label: a work size such as "1024x1024/16x16", or a transfer's size */
+    uint32_t tags;  /* label: "key=value,key=value" */
+};
+
+/* Calls that met a full ring: exact sums, and no other detail. `flags` holds for all of them. */
+struct total_event {
+    uint64_t count;
+    uint64_t total_ns;
+    uint64_t self_ns;
+    uint64_t min_ns;
+    uint64_t max_ns;
+    uint64_t bytes;
+    uint32_t flags;
+};
+
+enum time_source {
+    SOURCE_RUNTIME = 1, /* seen inside a CPU runtime */
+    SOURCE_DEVICE,      /* the device's own timestamps */
+};
+
+/*
+ * One command's execution, sent once, from the best source that saw it, after its EVENT_CALL.
+ * `time_ns` is its start on the host's clock; tid, parent and stack are those of the launch.
+ */
+struct device_event {
+    uint64_t duration_ns;
+    uint64_t enqueued_ns; /* start of the call that queued it; 0 if that was not seen */
+    struct work work;
+    uint64_t command;
+    uint32_t flags; /* the CALL_HAS_* flags */
+    uint32_t queue;
+    uint32_t shape;
+    /* An asynchronous library call (BLAS) that launched it and is credited with its time, or 0. */
+    uint32_t on_behalf_of;
+    enum time_source source;
+};
+
+/*
+ * Transfers of `operation` with no device time, known to have ended within `duration_ns` of
+ * `time_ns`. It yields `at_least_gbps` and nothing else. Bounds of one operation may overlap.
+ */
+struct bound_event {
+    uint64_t duration_ns;
+    uint64_t bytes;
+    uint64_t count;
+};
+
+/* An on-CPU sample of `stack`. */
+struct sample_event {
+    uint64_t period_ns;
+};
+
+enum memory_space {
+    MEMORY_DEVICE,
+    MEMORY_HEAP,
+};
+
+/*
+ * Allocations made, and blocks freed that were allocated while tracing. `operation` is the
+ * innermost traced one at the allocation (also for its later release), or 0.
+ */
+struct memory_event {
+    uint64_t allocations;
+    uint64_t allocated_bytes;
+    uint64_t freed_bytes;
+    enum memory_space space;
+};
+
+/* `label` names the cache. */
+struct cache_event {
+    uint64_t hits;
+    uint64_t misses;
+    uint64_t evictions;
+    bool counts_evictions;
+};
+
+/* `label` names a counter of `operation`, the span that it was counted in, or 0 outside any. */
+struct counter_event {
+    int64_t amount;
+};
+
+/* What `peak` measured for the device that `label` names. */
+struct peak_event {
+    double h2d_gbps;
+    double d2h_gbps;
+    double d2d_gbps;
+    double gflops;
+};
+
+/* Estimated probe time inside the self time of `operation`, since the last such event. */
+struct probe_cost_event {
+    uint64_t own_ns;
+    uint64_t children_ns;
+};
+
+/* Estimated time that probes took from the targets, out of `elapsed_ns`, since the last one. */
+struct overhead_event {
+    uint64_t probes_ns;
+    uint64_t elapsed_ns; /* the targets' CPU time, or wall time where that is longer */
+};
+
+struct loss_event {
+    uint64_t events;     /* sent without detail, as part of an EVENT_TOTAL */
+    uint64_t uncounted;  /* not even counted */
+    uint64_t stacks;     /* not taken or not delivered */
+    uint64_t cut_stacks; /* delivered without their outermost frames */
+};
+
+struct start_event {
+    uint64_t wall_clock_ns; /* since 1970, at `time_ns` */
+};
+
+struct event {
+    enum event_type type;
+    uint32_t process; /* this and the next four are catalog ids, 0 where they do not apply */
+    uint32_t operation;
+    uint32_t parent; /* the path of the traced operations around it */
+    uint32_t stack;  /* its callers, without the operation itself */
+    uint32_t label;
+    uint32_t tid;
+    uint64_t time_ns;
+    union {
+        struct call_event call; /* first and zeroed by an initialiser that names no member */
+        struct total_event total;
+        struct device_event device;
+        struct bound_event bound;
+        struct sample_event sample;
+        struct memory_event memory;
+        struct cache_event cache;
+        struct counter_event counter;
+        struct peak_event peak;
+        struct probe_cost_event probe_cost;
+        struct overhead_event overhead;
+        struct loss_event loss;
+        struct start_event start;
+    };
+};
+
+struct sink {
+    void (*accept)(void *self, const struct event *event);
+    void *self;
+};
+
+static inline void sink_send(const struct sink *sink, const struct event *event)
+{
+    sink->accept(sink->self, event);
+}
+
+/* Sends an EVENT_WARNING. */
+void sink_warn(const struct sink *sink, struct catalog *catalog, const char *format, ...)
+    G_GNUC_PRINTF(3, 4);

@@ -1,0 +1,6 @@
+#include "cli/commands.h"
+
+int main(void)
+{
+    return STATUS_USAGE;
+}

@@ -1,0 +1,131 @@
+/*
+ * A provider knows one family of things to trace: named functions, a GPU API, markers, the heap.
+ * It picks hooks in each file that a target maps, and turns their records into events.
+ */
+#pragma once
+
+#include "event/event.h"
+#include "kprof/records.h"
+#include "sym/process.h"
+
+/* What the user asked for. The lists hold the options' text as typed, and may be NULL. */
+struct trace_request {
+    char **functions;   /* -f */
+    char **usdt_spans;  /* --usdt */
+    char **flops;       /* --flops */
+    char **read_bytes;  /* --read-bytes */
+    char **write_bytes; /* --write-bytes */
+    char **caches;      /* --cache */
+    bool heap;
+    bool no_gpu;
+    bool starts_command; /* the target is a CMD, so nothing was made before the attach */
+};
+
+/* A traced process. It stays valid until the provider's `forget`. */
+struct target {
+    pid_t pid;
+    uint32_t process; /* catalog id */
+    GArray *mappings; /* struct mapping, as last read */
+};
+
+/* Hooks of one family close each other's spans, and hide each other with KP_HOOK_OUTERMOST. */
+enum hook_family {
+    FAMILY_NONE,
+    FAMILY_OPENCL,
+    FAMILY_CUDA,
+    FAMILY_HEAP,
+    FAMILY_BLAS,
+    FAMILY_MARKERS,
+    FAMILY_NVTX,
+    FAMILY_FIRST_USDT, /* plus the number of the --usdt option */
+};
+
+struct hook {
+    const char *name;              /* for messages */
+    const struct symbol *function; /* this or `usdt`; read only during host->add_hook */
+    const struct usdt *usdt;
+    enum kp_hook_kind kind;
+    uint8_t flags; /* KP_HOOK_STACK, KP_HOOK_QUIET, KP_HOOK_OUTERMOST */
+    uint32_t family;
+    struct kp_recipe recipe;
+    bool return_probe_is_safe; /* the API promises not to unwind or switch stacks */
+    bool from_wildcard;        /* the default overhead budget may drop it */
+    const void *detail;        /* the provider's own, handed back with each record */
+};
+
+/* The services of the tracing session. */
+struct provider_host {
+    struct catalog *catalog;
+    struct sink sink;
+    void *session;
+
+    /*
+     * Only during `select`. A function takes one hook, and the first provider to ask gets it; a
+     * later one gets false, as does a function that cannot be probed safely (with a warning).
+     */
+    bool (*add_hook)(void *session, const struct hook *hook);
+
+    /* The text behind a KP_FETCH_TEXT value, valid until the next call; NULL if it was lost. */
+    const char *(*text)(void *session, uint64_t key);
+
+    /* See kp_fetch.variable; `variable` counts from 1. */
+    void (*set_variable)(void *session, const struct target *target, unsigned variable,
+                         int32_t value);
+};
+
+/* A record on its way to becoming events. */
+struct hit {
+    const struct target *target;
+    const void *detail;
+    const struct kp_call *call; /* values at the exit are 0 if it is unfinished or untimed */
+    /*
+     * An EVENT_CALL with everything filled in that does not depend on the provider. `operation`
+     * is what the provider's callback of that name gave, or 0 for a quiet or instant hook.
+     */
+    struct event event;
+};
+
+/* Hits that found the ring full. */
+struct hit_total {
+    const struct target *target;
+    const void *detail;
+    uint64_t key;       /* the recipe's key value */
+    uint64_t amount;    /* the sum of its amount values */
+    bool outcome;       /* its outcome value was not zero in these */
+    struct event event; /* an EVENT_TOTAL, filled in likewise */
+};
+
+/* `open`, `close`, `select` and `hit` are required. */
+struct provider {
+    /* Refuses a bad request with fail_usage; NULL without an error if it has nothing to do. */
+    void *(*open)(const struct trace_request *request, const struct provider_host *host,
+                  GError **error);
+    void (*close)(void *self);
+
+    /* Once for each file, whichever processes map it: calls host->add_hook. */
+    void (*select)(void *self, struct object *object);
+
+    /*
+     * A target has mapped a file, whose probes are not yet live in it. `was_running` is false if
+     * the file's code cannot have run there before.
+     */
+    void (*mapped)(void *self, const struct target *target, struct object *object,
+                   bool was_running);
+
+    /* The catalog id of what a hook measures, given its recipe's key value. */
+    uint32_t (*operation)(void *self, const struct target *target, const void *detail,
+                          uint64_t key);
+
+    /* Both send the event, if it is one that users should see, and any others that follow. */
+    void (*hit)(void *self, struct hit *hit);
+    void (*total)(void *self, struct hit_total *total);
+
+    /* Every record up to `now_ns` has been delivered. About ten times a second. */
+    void (*tick)(void *self, uint64_t now_ns);
+
+    /* The target has exited or replaced its program, or tracing ends: send what was held back. */
+    void (*forget)(void *self, const struct target *target);
+
+    /* Warnings about the request as a whole, once probes are live and again at the end. */
+    void (*review)(void *self, bool is_final);
+};

@@ -1,0 +1,34 @@
+/* The user-space half of the unwinder: finishes stacks that BPF could not, and names frames. */
+#pragma once
+
+#include "event/event.h"
+#include "kprof/records.h"
+#include "sym/process.h"
+
+/* The unwinder's BPF maps, reached by the names that they have in bpf/. */
+struct map_access {
+    void *self;
+    bool (*lookup)(void *self, const char *map, const void *key, void *value);
+    bool (*update)(void *self, const char *map, const void *key, const void *value);
+    bool (*remove)(void *self, const char *map, const void *key);
+    void *(*memory)(void *self, const char *map); /* of a BPF_F_MMAPABLE array */
+};
+
+struct stacks;
+
+struct stacks *stacks_new(const struct map_access *maps, struct catalog *catalog,
+                          const struct sink *sink);
+void stacks_free(struct stacks *stacks);
+
+/* Called before a process's probes go live, and whenever its mappings have changed. */
+void stacks_set_mappings(struct stacks *stacks, pid_t pid, uint32_t process, GArray *mappings);
+void stacks_forget(struct stacks *stacks, pid_t pid);
+
+/* Takes a record of KP_RECORD_FIRST_STACK or later. An on-CPU sample becomes an EVENT_SAMPLE. */
+void stacks_accept(struct stacks *stacks, const struct kp_header *record, size_t size);
+
+/* The catalog's stack for the key in a record; 0 if it was lost. Quick for a known key. */
+uint32_t stacks_resolve(struct stacks *stacks, pid_t pid, uint64_t key);
+
+/* Sends an EVENT_LOSS for the stacks lost or cut since the last tick. */
+void stacks_tick(struct stacks *stacks, uint64_t now_ns);

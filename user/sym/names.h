@@ -1,0 +1,22 @@
+/* Function names as people write them. */
+#pragma once
+
+#include "sym/object.h"
+
+/* The C++ or Rust name, or a copy of a name that is not mangled. Free with g_free. */
+char *demangle(const char *name, bool with_parameters);
+
+/* [OBJECT:]GLOB */
+struct pattern;
+
+struct pattern *pattern_parse(const char *text, GError **error);
+void pattern_free(struct pattern *pattern);
+const char *pattern_text(const struct pattern *pattern);
+bool pattern_has_wildcard(const struct pattern *pattern);
+bool pattern_matches_object(const struct pattern *pattern, const struct object *object);
+
+/* Tries the name as it is, and demangled with and without its parameters. */
+bool pattern_matches_name(const struct pattern *pattern, const char *name);
+
+/* A few function names from `objects` that are near the pattern, as "a, b or c"; or NULL. */
+char *pattern_suggest(const struct pattern *pattern, struct object *const *objects, size_t count);

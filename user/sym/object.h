@@ -1,0 +1,64 @@
+/* An ELF file as a target has it mapped. Its contents are untrusted. */
+#pragma once
+
+#include "base/error.h"
+#include "kprof/probes.h"
+
+#include <libelf.h>
+#include <stdint.h>
+
+struct object;
+
+struct symbol {
+    const char *name; /* as linked, without a version suffix */
+    uint64_t address; /* in the file's own address space */
+    uint64_t size;
+    bool is_ifunc;
+    bool is_exported;
+};
+
+#define USDT_MAX_ARGUMENTS 12
+
+struct usdt {
+    const char *provider;
+    const char *name;
+    uint64_t offset;           /* in the file */
+    uint64_t semaphore_offset; /* in the file; 0 if it has none */
+    unsigned argument_count;   /* the leading arguments that could be understood */
+    struct kp_fetch arguments[USDT_MAX_ARGUMENTS];
+};
+
+/*
+ * Takes over `fd`. `path` is the name that the target knows the file by, and `root` the folder
+ * under which to look for its separate debug file ("/proc/PID/root", or "/"). Opening is cheap:
+ * tables are read when first asked for, and that still works after the target has gone.
+ */
+struct object *object_open(int fd, const char *path, const char *root, GError **error);
+struct object *object_ref(struct object *object);
+void object_unref(struct object *object);
+
+int object_fd(const struct object *object);
+Elf *object_elf(const struct object *object);
+const char *object_path(const struct object *object);
+const char *object_name(const struct object *object);     /* the last part of the path */
+const char *object_soname(const struct object *object);   /* or NULL */
+const char *object_build_id(const struct object *object); /* in hex, or NULL */
+bool object_is_go(const struct object *object);
+
+bool object_offset_to_address(const struct object *object, uint64_t offset, uint64_t *address);
+bool object_address_to_offset(const struct object *object, uint64_t address, uint64_t *offset);
+
+/* Every defined function of the symbol tables and the debug file, by address, aliases included. */
+const struct symbol *object_functions(struct object *object, size_t *count);
+const struct symbol *object_function_at(struct object *object, uint64_t address);
+
+/*
+ * An exported function or variable, in its default version. Unlike the two above it reads only
+ * the dynamic symbols, and is quick enough to ask of every library.
+ */
+bool object_find_export(struct object *object, const char *name, struct symbol *symbol);
+
+/* The same, but also among local symbols and those of the debug file. */
+bool object_find_symbol(struct object *object, const char *name, struct symbol *symbol);
+
+const struct usdt *object_usdts(struct object *object, size_t *count);

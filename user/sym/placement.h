@@ -1,0 +1,40 @@
+/* Where to put probes so that a function is timed, cheaply, without changing what it does. */
+#pragma once
+
+#include "sym/object.h"
+
+enum exit_policy {
+    EXITS_SAFE,         /* a return probe only where the code proves it harmless */
+    EXITS_RETURN_PROBE, /* the caller vouches for one: GPU APIs, `--returns fast`. Never in Go */
+    EXITS_NONE,         /* the entry alone */
+};
+
+struct placement_request {
+    enum exit_policy exits;
+    uint32_t arguments; /* bit n: integer argument n must still be readable at the entry probe */
+    bool keeps_frame;   /* callee-saved registers must be untouched there, for the unwinder */
+};
+
+struct placed_site {
+    uint64_t offset; /* in the file */
+    uint8_t roles;   /* kp_site_roles; one instruction may have several */
+    uint8_t condition;
+    bool is_emulated; /* the kernel need not single-step it */
+    bool is_own;      /* in the function or its cold part, not in one that it tail-calls */
+};
+
+/*
+ * At an entry site the stack pointer still points at the return address. An IFUNC has an entry
+ * site for each implementation that its resolver may choose.
+ */
+struct placement {
+    GArray *sites;          /* struct placed_site */
+    bool uses_return_probe; /* on each entry site */
+    const char *reason;     /* static text: why no return probe, or NULL */
+};
+
+/* Fails, with the reason, for a function that cannot be probed safely. */
+bool placement_plan(struct object *object, const struct symbol *function,
+                    const struct placement_request *request, struct placement *placement,
+                    GError **error);
+void placement_clear(struct placement *placement);

@@ -1,0 +1,195 @@
+/*
+ * Each box is a nested <svg>, which clips its text, placed in percent. So the picture fits any
+ * window without its script, and zooming changes two attributes a box.
+ */
+#include "output/flame/svg.h"
+
+#include "output/flame/palette.h"
+
+#define ROW_HEIGHT 18
+#define HEADER_HEIGHT 84
+#define NOTE_HEIGHT 18
+#define NOTE_CHARACTERS 170
+/* Shares of the width. Narrower boxes are left out, which bounds the file, or show no text. */
+#define NARROWEST_BOX 0.0001
+#define NARROWEST_TEXT 0.02
+
+static const char style_sheet[] = {
+#include "output/flame/svg.css.inc"
+};
+
+static const char script[] = {
+#include "output/flame/svg.js.inc"
+};
+
+struct drawing {
+    FILE *out;
+    const struct flame_style *style;
+    const struct flame_box *root;
+    uint32_t rows;
+    bool has_kind[FLAME_KIND_COUNT];
+};
+
+static G_GNUC_PRINTF(2, 3) void print_escaped(FILE *out, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    g_autofree char *markup = g_markup_vprintf_escaped(format, args);
+    va_end(args);
+    fputs(markup, out);
+}
+
+static double share_of(const struct drawing *drawing, const struct flame_box *box)
+{
+    const double *all = drawing->root->total;
+    int column = drawing->style->column;
+    double part = box->total[column];
+    double whole = all[column];
+
+    if (drawing->style->is_differential) {
+        part = box->total[FLAME_BEFORE] + box->total[FLAME_AFTER];
+        whole = all[FLAME_BEFORE] + all[FLAME_AFTER];
+    }
+    return whole > 0 ? part / whole : 0;
+}
+
+static void measure(struct drawing *drawing)
+{
+    for (const struct flame_box *box = drawing->root; box;) {
+        bool is_drawn = share_of(drawing, box) >= NARROWEST_BOX;
+
+        if (is_drawn) {
+            drawing->rows = MAX(drawing->rows, box->depth + 1);
+            drawing->has_kind[box->label->kind] = true;
+        }
+        box = flame_box_next(box, is_drawn);
+    }
+}
+
+static char *describe_change(const struct flame_style *style, double before, double after)
+{
+    g_autofree char *from = style->describe(before);
+    g_autofree char *to = style->describe(after);
+
+    if (before == 0 || after == 0)
+        return g_strdup_printf("%s → %s, %s", from, to, before == 0 ? "new" : "gone");
+    return g_strdup_printf("%s → %s, %+.1f%%", from, to, (after / before - 1) * 100);
+}
+
+static char *describe_box(const struct drawing *drawing, const struct flame_box *box)
+{
+    const struct flame_style *style = drawing->style;
+
+    if (style->is_differential)
+        return describe_change(style, box->total[FLAME_BEFORE], box->total[FLAME_AFTER]);
+    g_autofree char *weight = style->describe(box->total[style->column]);
+    return g_strdup_printf("%s, %.2f%%", weight, share_of(drawing, box) * 100);
+}
+
+static void write_box(const struct drawing *drawing, const struct flame_box *box, double left)
+{
+    g_autofree char *description = describe_box(drawing, box);
+    double share = share_of(drawing, box);
+    uint32_t color = drawing->style->is_differential
+                         ? flame_change_color(box->total[FLAME_BEFORE], box->total[FLAME_AFTER])
+                         : flame_label_color(box->label);
+
+    print_escaped(drawing->out,
+                  "<svg x=\"%.5f%%\" width=\"%.5f%%\" y=\"%u\" height=\"%d\" class=\"%s\">"
+                  "<title>%s (%s)</title><rect width=\"100%%\" height=\"100%%\" fill=\"#%06x\"/>"
+                  "<text x=\"4\" y=\"13\">%s</text></svg>\n",
+                  left * 100, share * 100, (drawing->rows - 1 - box->depth) * ROW_HEIGHT,
+                  ROW_HEIGHT, share < NARROWEST_TEXT ? "narrow" : "", box->label->name, description,
+                  color, box->label->name);
+}
+
+static void write_boxes(const struct drawing *drawing)
+{
+    /* Where the next box of each row starts. */
+    g_autofree double *left = g_new0(double, drawing->rows + 1);
+
+    for (const struct flame_box *box = drawing->root; box;) {
+        double share = share_of(drawing, box);
+        bool is_drawn = share >= NARROWEST_BOX;
+
+        if (is_drawn) {
+            write_box(drawing, box, left[box->depth]);
+            left[box->depth + 1] = left[box->depth];
+        }
+        left[box->depth] += share;
+        box = flame_box_next(box, is_drawn);
+    }
+}
+
+static void write_key(FILE *out, uint32_t color, const char *title)
+{
+    fprintf(out, "<tspan fill=\"#%06x\" class=\"key\">■</tspan> %s\u2003", color, title);
+}
+
+static void write_header(const struct drawing *drawing)
+{
+    FILE *out = drawing->out;
+
+    print_escaped(out,
+                  "<text id=\"title\" x=\"1%%\" y=\"28\">%s</text>\n"
+                  "<text class=\"note\" x=\"1%%\" y=\"48\">%s</text>\n"
+                  "<text id=\"search\" x=\"99%%\" y=\"28\"/>\n"
+                  "<text class=\"note\" x=\"1%%\" y=\"70\">",
+                  drawing->style->title, drawing->style->subtitle);
+    if (drawing->style->is_differential) {
+        write_key(out, flame_change_color(0, 1), "grew");
+        write_key(out, flame_change_color(1, 1), "unchanged");
+        write_key(out, flame_change_color(1, 0), "shrank");
+        fputs("Width is both runs together.", out);
+    } else {
+        for (enum flame_kind kind = 0; kind < FLAME_KIND_COUNT; kind++)
+            if (drawing->has_kind[kind] && flame_kind_title(kind))
+                write_key(out, flame_kind_color(kind), flame_kind_title(kind));
+    }
+    fputs("</text>\n", out);
+}
+
+/* SVG text does not wrap, so a long note is cut into lines here. */
+static GPtrArray *note_lines(const struct drawing *drawing)
+{
+    g_autoptr(GRegex) line =
+        g_regex_new("\\S.{0," G_STRINGIFY(NOTE_CHARACTERS) "}(?=\\s|$)|\\S+", 0, 0, NULL);
+    GPtrArray *lines = g_ptr_array_new_with_free_func(g_free);
+
+    if (!drawing->rows)
+        g_ptr_array_add(lines, g_strdup("No stack has any of this weight."));
+    for (const char *const *note = drawing->style->notes; note && *note; note++) {
+        g_autoptr(GMatchInfo) match = NULL;
+
+        for (g_regex_match(line, *note, 0, &match); g_match_info_matches(match);
+             g_match_info_next(match, NULL))
+            g_ptr_array_add(lines, g_match_info_fetch(match, 0));
+    }
+    return lines;
+}
+
+void flame_svg_write(FILE *out, struct flame_tree *tree, const struct flame_style *style)
+{
+    struct drawing drawing = {.out = out, .style = style, .root = flame_tree_root(tree)};
+
+    flame_tree_sort(tree);
+    measure(&drawing);
+    g_autoptr(GPtrArray) notes = note_lines(&drawing);
+    uint32_t bottom = HEADER_HEIGHT + drawing.rows * ROW_HEIGHT;
+
+    fprintf(out,
+            "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
+            "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"1200\" height=\"%u\">\n"
+            "<style><![CDATA[\n%s]]></style>\n"
+            "<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n",
+            bottom + (notes->len + 1) * NOTE_HEIGHT, style_sheet);
+    write_header(&drawing);
+    fprintf(out, "<svg id=\"boxes\" x=\"1%%\" y=\"%d\" width=\"98%%\">\n", HEADER_HEIGHT);
+    write_boxes(&drawing);
+    fputs("</svg>\n", out);
+    for (guint i = 0; i < notes->len; i++)
+        print_escaped(out, "<text class=\"warning\" x=\"1%%\" y=\"%u\">%s</text>\n",
+                      bottom + (i + 1) * NOTE_HEIGHT + 4, (const char *)notes->pdata[i]);
+    fprintf(out, "<script><![CDATA[\n%s]]></script>\n</svg>\n", script);
+}

@@ -1,0 +1,157 @@
+#include "output/flame/tree.h"
+
+#include <string.h>
+
+struct flame_tree {
+    struct flame_box root;
+    GHashTable *boxes;
+    GHashTable *label_set;
+    GPtrArray *labels;
+    GStringChunk *names;
+};
+
+static guint hash_label(gconstpointer key)
+{
+    const struct flame_label *label = key;
+
+    return g_str_hash(label->name) + label->kind;
+}
+
+static gboolean labels_equal(gconstpointer left, gconstpointer right)
+{
+    const struct flame_label *a = left;
+    const struct flame_label *b = right;
+
+    return a->kind == b->kind && g_str_equal(a->name, b->name);
+}
+
+static guint hash_box(gconstpointer key)
+{
+    const struct flame_box *box = key;
+
+    return g_direct_hash(box->parent) * 31 + box->label->index;
+}
+
+static gboolean boxes_equal(gconstpointer left, gconstpointer right)
+{
+    const struct flame_box *a = left;
+    const struct flame_box *b = right;
+
+    return a->parent == b->parent && a->label == b->label;
+}
+
+static const struct flame_label *find_label(struct flame_tree *tree, const char *name,
+                                            enum flame_kind kind)
+{
+    struct flame_label wanted = {name, kind, tree->labels->len};
+    struct flame_label *label = g_hash_table_lookup(tree->label_set, &wanted);
+
+    if (label)
+        return label;
+    wanted.name = g_string_chunk_insert(tree->names, name);
+    label = g_memdup2(&wanted, sizeof(wanted));
+    g_ptr_array_add(tree->labels, label);
+    g_hash_table_add(tree->label_set, label);
+    return label;
+}
+
+struct flame_tree *flame_tree_new(void)
+{
+    struct flame_tree *tree = g_new0(struct flame_tree, 1);
+
+    tree->boxes = g_hash_table_new_full(hash_box, boxes_equal, g_free, NULL);
+    tree->label_set = g_hash_table_new(hash_label, labels_equal);
+    tree->labels = g_ptr_array_new_with_free_func(g_free);
+    tree->names = g_string_chunk_new(4096);
+    tree->root.label = find_label(tree, "all", FLAME_PLAIN);
+    return tree;
+}
+
+void flame_tree_free(struct flame_tree *tree)
+{
+    g_hash_table_destroy(tree->boxes);
+    g_hash_table_destroy(tree->label_set);
+    g_ptr_array_unref(tree->labels);
+    g_string_chunk_free(tree->names);
+    g_free(tree);
+}
+
+struct flame_box *flame_tree_root(struct flame_tree *tree)
+{
+    return &tree->root;
+}
+
+const GPtrArray *flame_tree_labels(const struct flame_tree *tree)
+{
+    return tree->labels;
+}
+
+struct flame_box *flame_tree_child(struct flame_tree *tree, struct flame_box *parent,
+                                   const char *name, enum flame_kind kind)
+{
+    struct flame_box wanted = {
+        .label = find_label(tree, name, kind),
+        .parent = parent,
+        .next_sibling = parent->first_child,
+        .depth = parent->depth + 1,
+    };
+    struct flame_box *box = g_hash_table_lookup(tree->boxes, &wanted);
+
+    if (box)
+        return box;
+    parent->first_child = g_memdup2(&wanted, sizeof(wanted));
+    g_hash_table_add(tree->boxes, parent->first_child);
+    return parent->first_child;
+}
+
+void flame_box_add(struct flame_box *box, int column, double weight)
+{
+    for (; box; box = box->parent)
+        box->total[column] += weight;
+}
+
+const struct flame_box *flame_box_next(const struct flame_box *box, bool enter)
+{
+    if (enter && box->first_child)
+        return box->first_child;
+    while (box && !box->next_sibling)
+        box = box->parent;
+    return box ? box->next_sibling : NULL;
+}
+
+static int compare_boxes(gconstpointer left, gconstpointer right)
+{
+    const struct flame_label *a = (*(struct flame_box *const *)left)->label;
+    const struct flame_label *b = (*(struct flame_box *const *)right)->label;
+    int order = strcmp(a->name, b->name);
+
+    return order ? order : (int)a->kind - (int)b->kind;
+}
+
+static void sort_children(struct flame_box *box, GPtrArray *scratch)
+{
+    g_ptr_array_set_size(scratch, 0);
+    for (struct flame_box *child = box->first_child; child; child = child->next_sibling)
+        g_ptr_array_add(scratch, child);
+    g_ptr_array_sort(scratch, compare_boxes);
+
+    box->first_child = NULL;
+    for (guint i = scratch->len; i-- > 0;) {
+        struct flame_box *child = scratch->pdata[i];
+
+        child->next_sibling = box->first_child;
+        box->first_child = child;
+    }
+}
+
+void flame_tree_sort(struct flame_tree *tree)
+{
+    g_autoptr(GPtrArray) scratch = g_ptr_array_new();
+    GHashTableIter iterator;
+    gpointer box = NULL;
+
+    sort_children(&tree->root, scratch);
+    g_hash_table_iter_init(&iterator, tree->boxes);
+    while (g_hash_table_iter_next(&iterator, &box, NULL))
+        sort_children(box, scratch);
+}

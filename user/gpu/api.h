@@ -1,0 +1,166 @@
+/*
+ * A GPU API is a table: a row for each function, with what it means and where its arguments are.
+ * The GPU provider turns rows into hooks and their records into events, and knows no vendor.
+ */
+#pragma once
+
+#include "provider/provider.h"
+
+/* The comments name the fields that each meaning uses. Any row may have a GPU_STATUS. */
+enum gpu_meaning {
+    GPU_CALL,        /* timed, and no more */
+    GPU_LAUNCH,      /* QUEUE, HANDLE, NAME, EVENT, the work size */
+    GPU_TRANSFER,    /* QUEUE, WIDTH, HEIGHT, DEPTH, BLOCKING, EVENT; HANDLE with GPU_IN_PIXELS */
+    GPU_BATCH,       /* QUEUE, EVENT: queues commands that only a shim can tell apart (a graph) */
+    GPU_MAP,         /* QUEUE, BLOCKING, EVENT: a map or unmap, which has no bandwidth */
+    GPU_MARK,        /* QUEUE, EVENT: the event now stands for what was queued so far */
+    GPU_WAIT_QUEUE,  /* QUEUE */
+    GPU_WAIT_EVENTS, /* COUNT (1 if absent), and the first events in EVENT to EVENT_4 */
+    GPU_WAIT_ALL,    /* every queue of the device */
+    GPU_BUILD,
+    GPU_ALLOCATE, /* HANDLE, WIDTH, HEIGHT, DEPTH; without a WIDTH it takes no device memory */
+    GPU_RELEASE,  /* HANDLE */
+
+    /* Bookkeeping, which gets no row in a report. */
+    GPU_FIRST_QUIET,
+    GPU_RETAIN = GPU_FIRST_QUIET, /* HANDLE: takes one more release to free */
+    GPU_NAME_KERNEL,     /* HANDLE, and its NAME or the ORIGINAL that it copies; neither: unknown */
+    GPU_SET_ARGUMENT,    /* HANDLE, INDEX, WIDTH, VALUE; hooked only if a formula needs arguments */
+    GPU_NEW_EVENT,       /* EVENT: stands for no command that we know */
+    GPU_READ_TIME,       /* EVENT, INDEX (enum gpu_moment, after `decode`), VALUE */
+    GPU_RUNTIME_QUEUED,  /* EVENT: a CPU runtime's own token, inside the call that queues it */
+    GPU_RUNTIME_STARTED, /* EVENT */
+    GPU_RUNTIME_ENDED,   /* EVENT */
+    GPU_NOTE,            /* only for the API's `decode` */
+};
+
+enum gpu_moment {
+    GPU_MOMENT_QUEUED,
+    GPU_MOMENT_START,
+    GPU_MOMENT_END,
+    GPU_MOMENT_COUNT,
+};
+
+/* In the order of fetching. */
+enum gpu_field {
+    GPU_STATUS, /* 0 for success. If absent, the call's C int result */
+    GPU_QUEUE,
+    GPU_HANDLE, /* a kernel, or a block of memory */
+    GPU_NAME,   /* text; at a launch it is optional, and takes the place of the handle */
+    GPU_ORIGINAL,
+    GPU_WIDTH, /* the size is width x height x depth x the row's unit; absent factors are 1 */
+    GPU_HEIGHT,
+    GPU_DEPTH,
+    GPU_BLOCKING, /* non-zero: this command has ended when the call returns */
+    GPU_COUNT,
+    GPU_EVENT,
+    GPU_EVENT_2,
+    GPU_EVENT_3,
+    GPU_EVENT_4,
+    GPU_DIMENSIONS, /* if absent: 3, less the trailing ones of size 1 */
+    GPU_GLOBAL_X,
+    GPU_GLOBAL_Y,
+    GPU_GLOBAL_Z,
+    GPU_LOCAL_X, /* 0: left to the runtime */
+    GPU_LOCAL_Y,
+    GPU_LOCAL_Z,
+    GPU_INDEX,
+    GPU_VALUE,
+    GPU_EXTRA_1, /* for the API's `decode` */
+    GPU_EXTRA_2,
+    GPU_EXTRA_3,
+    GPU_EXTRA_4,
+    GPU_FIELD_COUNT,
+};
+
+/* With KP_FETCH_AT_EXIT, a KP_FROM_ARGUMENT fetch keeps the argument and follows it at the exit. */
+struct gpu_read {
+    bool is_set;
+    struct kp_fetch fetch;
+};
+
+/* clang-format off */
+#define GPU_READ(...) {true, {__VA_ARGS__}}
+#define GPU_ARG(n) GPU_READ(.source = KP_FROM_ARGUMENT, .index = (n))
+#define GPU_ARG32(n) GPU_READ(.source = KP_FROM_ARGUMENT, .index = (n), .size = 4)
+#define GPU_TEXT(n) GPU_READ(.source = KP_FROM_ARGUMENT, .index = (n), .flags = KP_FETCH_TEXT)
+/* The `bytes` bytes at `offset` behind pointer argument n: at the entry, and at the exit. */
+#define GPU_AT(n, offset, bytes) GPU_READ(.source = KP_FROM_ARGUMENT, .index = (n), .hops = 1, \
+    .size = (bytes) % 8, .offsets = {(offset)})
+#define GPU_OUT(n, bytes) GPU_READ(.source = KP_FROM_ARGUMENT, .index = (n), .hops = 1, \
+    .size = (bytes) % 8, .flags = KP_FETCH_AT_EXIT)
+#define GPU_RESULT GPU_READ(.source = KP_FROM_RETURN, .flags = KP_FETCH_AT_EXIT)
+#define GPU_CONSTANT(value) GPU_READ(.source = KP_FROM_CONSTANT, .offsets = {(value)})
+/* The sum of the GPU_EXTRA_1 64-bit words behind pointer argument n: a batch's GPU_WIDTH. */
+#define GPU_SUM(n) GPU_READ(.source = KP_FROM_ARGUMENT, .index = (n), .flags = KP_FETCH_SUM)
+/* clang-format on */
+
+enum gpu_function_flags {
+    GPU_GLOBAL_IN_GROUPS = 1, /* the global size counts groups (a grid), not work items */
+    GPU_IN_PIXELS = 2,        /* the unit is the API's `pixel_size` of GPU_HANDLE */
+    GPU_NULL_IS_FAILURE = 4,  /* it returns GPU_HANDLE, and its GPU_STATUS may be unreadable */
+    GPU_ENTRY_ONLY = 8,       /* bookkeeping that needs no result, and so no return probe */
+};
+
+struct gpu_function {
+    const char *symbol;
+    enum gpu_meaning meaning;
+    struct gpu_read fields[GPU_FIELD_COUNT];
+    enum direction direction;
+    unsigned flags;
+    unsigned unit;    /* bytes in one unit of GPU_WIDTH; 0 means 1 */
+    const char *name; /* in reports, if not the symbol: one name for its _v2 and _ptsz forms */
+    int variant;      /* for the API's `decode` */
+};
+
+/* One call, with its fields read. Absent ones are 0, except as noted above. */
+struct gpu_call {
+    const struct gpu_function *function;
+    const struct target *target;
+    uint32_t tid;
+    uint64_t fields[GPU_FIELD_COUNT];
+    enum direction direction; /* the row's */
+    bool is_size_unknown;     /* report no bytes */
+    bool is_ignored;          /* bookkeeping only: of no interest after all */
+};
+
+/* Everything after `is_in` is optional. `self` is what `open` returned. */
+struct gpu_api {
+    const char *name; /* "OpenCL" */
+    enum backend backend;
+    enum hook_family family;
+    enum hook_family range_family; /* of the ranges that its shim sends */
+    const char *shim;              /* the USDT provider of its shim (kprof/shim.h) */
+    bool queues_are_ordered;       /* a command's end proves the end of those before it */
+    const struct gpu_function *functions;
+    size_t function_count;
+
+    /* Whether to look for the functions among the file's exports. Asked of every file. */
+    bool (*is_in)(struct object *object);
+
+    void *(*open)(const struct trace_request *request, const struct provider_host *host);
+    void (*close)(void *self);
+    void (*mapped)(void *self, const struct target *target, struct object *object,
+                   bool was_running); /* for every file */
+    void (*forget)(void *self, const struct target *target);
+
+    /* Puts right what a table cannot say: a direction from addresses, a thread's own stream. */
+    void (*decode)(void *self, struct gpu_call *call);
+
+    /*
+     * Asked once for a kernel whose making was not seen. The name as linked (g_free), or NULL and
+     * in `why` a static reason, worded to follow "because".
+     */
+    char *(*kernel_name)(void *self, const struct target *target, uint64_t kernel,
+                         const char **why);
+
+    /* Asked once for each queue; NULL gives "queue N" and no device. Freed with g_free. */
+    char *(*queue_name)(void *self, const struct target *target, uint64_t queue);
+    char *(*device_name)(void *self, const struct target *target, uint64_t queue);
+
+    unsigned (*pixel_size)(void *self, const struct target *target, uint64_t image); /* or 0 */
+    const char *(*error_name)(int32_t status);                                       /* or NULL */
+};
+
+/* Every API, then NULL. A file offers one if its `is_in` says so. */
+extern const struct gpu_api *const gpu_apis[];

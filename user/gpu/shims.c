@@ -1,0 +1,52 @@
+#include "gpu/shims.h"
+
+#include "base/install.h"
+
+#include <stdbool.h>
+#include <string.h>
+
+#define OPENCL_LAYER "libkprof-opencl.so"
+#define CUPTI_SHIM "libkprof-cupti.so"
+
+/* The first layer is nearest the runtime, where the user's own layers cannot see our queries. */
+static char **add_opencl_layer(char **environment)
+{
+    g_autofree char *layer = installed_file(OPENCL_LAYER);
+    const char *others = g_environ_getenv(environment, "OPENCL_LAYERS");
+
+    if (!layer || (others && strstr(others, OPENCL_LAYER)))
+        return environment;
+    g_autofree char *layers = g_strjoin(":", layer, others && *others ? others : NULL, NULL);
+    return g_environ_setenv(environment, "OPENCL_LAYERS", layers, TRUE);
+}
+
+/* These variables name one library each. */
+static bool is_taken(char **environment, const char *variable, const char *loss, GPtrArray *notes)
+{
+    const char *other = g_environ_getenv(environment, variable);
+
+    if (!other || !*other)
+        return false;
+    if (!strstr(other, CUPTI_SHIM))
+        g_ptr_array_add(notes, g_strdup_printf("%s already names %s, so %s; unset it to get them",
+                                               variable, other, loss));
+    return true;
+}
+
+static char **add_cupti_shim(char **environment, GPtrArray *notes)
+{
+    g_autofree char *shim = installed_file(CUPTI_SHIM);
+
+    if (!shim)
+        return environment;
+    if (!is_taken(environment, "CUDA_INJECTION64_PATH", "CUDA kernels get no device times", notes))
+        environment = g_environ_setenv(environment, "CUDA_INJECTION64_PATH", shim, TRUE);
+    if (!is_taken(environment, "NVTX_INJECTION64_PATH", "NVTX ranges are not seen", notes))
+        environment = g_environ_setenv(environment, "NVTX_INJECTION64_PATH", shim, TRUE);
+    return environment;
+}
+
+char **shims_environment(char **environment, GPtrArray *notes)
+{
+    return add_cupti_shim(add_opencl_layer(environment), notes);
+}

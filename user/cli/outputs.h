@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "event/event.h"
+#include "model/model.h"
 
 #include <argp.h>
 
@@ -17,6 +17,9 @@ extern const struct argp output_argp;
 /* Whether standard output takes a format that other output must not be mixed into. */
 bool output_options_reserve_stdout(const struct output_options *options);
 
+/* Splits rows by process unless --by was given. */
+void output_options_prefer_processes(struct output_options *options);
+
 struct outputs;
 
 /* Checks every destination, so that a bad one is refused before anything is traced. */
@@ -29,14 +32,10 @@ struct sink outputs_sink(struct outputs *outputs);
 /* About ten times a second while tracing, for outputs that are written as they go. */
 void outputs_tick(struct outputs *outputs);
 
-struct progress {
-    uint64_t calls;
-    uint64_t operations;
-    uint64_t lost;
-    double iterations_done; /* 0 to 1 with --iterations, where 1 ends the run; else negative */
-};
-
 struct progress outputs_progress(const struct outputs *outputs);
+
+/* The figures so far, for a live display or a scrape. The caller frees the report. */
+struct report *outputs_report(const struct outputs *outputs, enum report_scope scope);
 
 /* Writes all that can be written, says what could not, and returns whether all was. */
 bool outputs_finish(struct outputs *outputs);

@@ -1,0 +1,44 @@
+/* The one way from a report's weighted stacks to the lines of a flame graph. */
+#pragma once
+
+#include "model/report.h"
+
+enum weight {
+    WEIGHT_DEFAULT, /* time, or cpu if only samples exist */
+    WEIGHT_TIME,    /* self time in ns, and device time under a root of its own */
+    WEIGHT_CALLS,
+    WEIGHT_BYTES,
+    WEIGHT_CPU, /* sampled time on a CPU, in ns */
+};
+
+struct flame_line {
+    const struct weighted_stack *source;
+    /*
+     * Outermost first: the process (a FRAME_NOTE; "NAME [device]" for device time), the callers,
+     * and the operation unless this is a CPU sample. Valid during the visit only.
+     */
+    const struct frame *frames;
+    size_t depth;
+    bool is_device;
+    uint64_t weight; /* above 0 */
+};
+
+typedef void flame_visitor(const struct flame_line *line, void *data);
+
+/* Two lines may read the same; their weights then add up. */
+void flames_walk(const struct report *report, enum weight weight, flame_visitor *visit, void *data);
+
+/* Any but WEIGHT_DEFAULT comes back as it is. */
+enum weight flames_choose_weight(const struct report *report, enum weight weight);
+const char *weight_name(enum weight weight);
+
+/* Appends how a frame is shown: its name, and for Python "name (file.py:12)". */
+void frame_append_label(GString *text, const struct frame *frame);
+/* Appends "root;frame;...;operation", with labels made safe for the folded format. */
+void flame_line_append_folded(GString *text, const struct flame_line *line);
+
+/* The callers (struct frame), outermost first: those of the stack, or else those of the path. */
+GArray *caller_frames(const struct catalog *catalog, uint32_t stack, uint32_t parent);
+
+/* The stacks (struct weighted_stack) of the row's operation and process, costliest first. */
+GArray *row_callers(const struct report *report, const struct row *row);

@@ -1,0 +1,28 @@
+/*
+ * A latency histogram with 64 buckets to each power of two, so that a bucket's middle is within
+ * 0.8% of every value in it. Only buckets in use take memory. All zeros is an empty one.
+ */
+#pragma once
+
+#include <glib.h>
+#include <stdint.h>
+
+struct histogram {
+    uint64_t *slots;
+    uint64_t count;
+    uint32_t capacity;
+    uint32_t used;
+};
+
+struct bucket {
+    uint64_t low; /* both ends belong to it */
+    uint64_t high;
+    uint64_t count;
+};
+
+void histogram_add(struct histogram *histogram, uint64_t value);
+void histogram_merge(struct histogram *into, const struct histogram *from);
+void histogram_clear(struct histogram *histogram);
+
+/* The buckets in use (struct bucket), lowest first. */
+GArray *histogram_buckets(const struct histogram *histogram);

@@ -1,0 +1,38 @@
+/* Turns events into statistics, in memory that stays bounded however long they keep coming. */
+#pragma once
+
+#include "base/clock.h"
+#include "model/report.h"
+
+#define MODEL_DEFAULTS                                                                             \
+    ((struct model_options){.slow_ns = 100 * NS_PER_MS, .bottleneck_ns = 50 * NS_PER_MS})
+
+struct model;
+
+struct model *model_new(const struct catalog *catalog, const struct model_options *options);
+void model_free(struct model *model);
+typedef struct model Model;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Model, model_free)
+
+/*
+ * Several EVENT_START ... EVENT_STOP runs may follow one another, earliest start first, each on a
+ * clock of its own. The report's duration is then the wall-clock time that any of them covers.
+ */
+struct sink model_sink(struct model *model);
+
+enum report_scope {
+    REPORT_WHOLE,
+    REPORT_TABLE, /* quicker: no tree, stacks, samples, hot functions or findings */
+};
+
+/* At any time. `now_ns`, on the events' clock, matters only until EVENT_STOP. */
+struct report *model_report(const struct model *model, uint64_t now_ns, enum report_scope scope);
+
+struct progress {
+    uint64_t calls;
+    uint64_t operations;
+    uint64_t lost;
+    double iterations_done; /* 0 to 1 with --iterations, where 1 ends the run; else negative */
+};
+
+struct progress model_progress(const struct model *model);

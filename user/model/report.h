@@ -1,0 +1,239 @@
+/*
+ * What writers get: the model's figures at one moment. A report shares nothing with the model, and
+ * needs only the catalog to outlive it. A double that was not measured is NAN. Times of day are
+ * counted from the start of tracing. Arrays are never NULL.
+ */
+#pragma once
+
+#include "event/event.h"
+#include "model/stats.h"
+
+enum split {
+    SPLIT_PROCESS = 1,
+    SPLIT_THREAD = 2,
+    SPLIT_SHAPE = 4,
+    SPLIT_TAG = 8,
+};
+
+struct model_options {
+    unsigned splits; /* enum split */
+    bool detailed;
+    uint64_t warmup;
+    uint64_t iterations; /* 0: all */
+    uint64_t min_duration_ns;
+    uint64_t slow_ns;
+    uint64_t bottleneck_ns;
+};
+
+struct counter {
+    const char *name;
+    int64_t amount;
+};
+
+struct memory_use {
+    bool is_measured;
+    uint64_t allocations;
+    uint64_t allocated_bytes;
+    uint64_t live_bytes;
+    uint64_t peak_bytes;
+};
+
+struct single_call {
+    uint64_t start_ns;
+    uint64_t duration_ns;
+    uint64_t device_ns; /* 0 if not measured */
+    uint64_t bytes;
+    uint32_t operation; /* catalog ids, as in an event */
+    uint32_t process;
+    uint32_t parent;
+    uint32_t stack;
+    uint32_t shape;
+    uint32_t tags;
+    uint32_t tid;
+    int32_t error;
+};
+
+/* Each comes from the work and the time of the same calls: device time, if they only queue it. */
+struct rates {
+    double gbps;
+    double at_least_gbps; /* of the transfers that have no device time */
+    double read_gbps;
+    double write_gbps;
+    double gflops;
+    double flops_per_byte;
+    double share_of_peak_gbps; /* 0 to 1, of what `peak` measured on the device */
+    double share_of_peak_gflops;
+};
+
+struct row {
+    const struct operation *operation;
+    uint32_t operation_id;
+    char *title; /* the name, and in brackets what tells it from other rows of that name */
+
+    /* What --by split off; 0 or NULL otherwise. */
+    const struct process *process;
+    uint32_t tid;
+    const char *thread;
+    const char *shape;
+    const char *tags;
+    bool is_remainder; /* the calls that came after the limit on split rows */
+
+    uint64_t count; /* host.count + unfinished + untimed */
+    uint64_t unfinished;
+    uint64_t untimed;
+    uint64_t errors;
+    int32_t last_error;
+    uint64_t slow;
+    bool partial;
+    bool is_asynchronous; /* host time is only the time to queue the work */
+    double ops_per_second;
+
+    struct stats host;
+    uint64_t self_ns;
+    double probe_own_ns;      /* estimates of probe time inside self_ns: its own probes', */
+    double probe_children_ns; /* and those of the traced calls that it made */
+
+    struct stats device;     /* of device.count commands, which may be fewer than `count` */
+    struct stats queued;     /* from the start of the call to the start of the work */
+    enum time_source source; /* the weakest that contributed; 0 without device time */
+
+    uint32_t work_flags; /* CALL_HAS_*: which parts of `work` are known */
+    struct work work;    /* `bytes` is read plus written, for other rows than transfers */
+    struct rates rates;
+
+    struct memory_use heap;
+    GArray *counters; /* struct counter, by name */
+    GArray *samples;  /* struct single_call: the latest, oldest first; with --detailed */
+};
+
+struct summary {
+    uint64_t total_operations;
+    double ops_per_second;
+    uint64_t slow_operations;
+    const struct row *slowest; /* by mean time; NULL if nothing was timed */
+    const struct row *fastest;
+    GPtrArray *bottlenecks; /* struct row: at most five, slowest first */
+    struct stats all;       /* host time */
+};
+
+struct bandwidth {
+    uint64_t bytes;
+    double gbps;
+    double at_least_gbps;
+    double share_of_peak;
+};
+
+/* One step of `report.interval_ns`. */
+struct interval {
+    double bytes[DIRECTION_D2D + 1];      /* moved, by direction; [DIRECTION_NONE] is the total */
+    uint64_t peak_bytes[MEMORY_HEAP + 1]; /* by enum memory_space */
+};
+
+struct device_use {
+    const char *name;
+    uint64_t commands;
+    uint64_t busy_ns;  /* while at least one traced command ran */
+    double busy_share; /* 0 to 1, of the traced time; the rest is idle */
+    bool is_complete;  /* nearly all commands have device time; else it was busy at least so much */
+    const struct peak_event *peak; /* NULL before `peak` has run */
+};
+
+struct cache {
+    const char *name;
+    uint64_t lookups;
+    uint64_t hits;
+    uint64_t misses;
+    uint64_t evictions;
+    bool counts_evictions;
+    double hit_rate; /* 0 to 1 */
+};
+
+/* An operation at one place among the traced operations around it. */
+struct tree_node {
+    const struct operation *operation;
+    unsigned depth; /* 0 for a root */
+    uint64_t count;
+    uint64_t timed; /* the calls that total_ns and self_ns cover */
+    uint64_t total_ns;
+    uint64_t self_ns;
+    uint64_t device_ns;
+    GArray *counters; /* struct counter: sums */
+};
+
+/* One operation under one stack, or, with no operation, the CPU samples of a stack. */
+struct weighted_stack {
+    uint32_t process; /* the first of those with its name, unless rows are split by process */
+    uint32_t stack;
+    uint32_t parent; /* only if there is no stack: the path then stands in for it */
+    uint32_t operation;
+    uint64_t calls;
+    uint64_t self_ns;
+    uint64_t device_ns;
+    uint64_t bytes;
+    uint64_t samples;
+    uint64_t cpu_ns;
+};
+
+struct hot_function {
+    const struct frame *frame;
+    uint64_t self_samples;
+    uint64_t total_samples; /* with what it calls */
+    char *pattern;          /* what to give -f to time it; NULL if that cannot be done */
+};
+
+struct finding {
+    const char *topic; /* a fixed word such as "small-transfers" */
+    char *text;        /* the evidence, then what to try */
+};
+
+struct report {
+    const struct catalog *catalog;
+    struct model_options options;
+    uint64_t wall_clock_ns; /* the start, since 1970 */
+    uint64_t duration_ns;   /* since the last reset, without pauses */
+    uint64_t paused_ns;
+
+    GArray *processes; /* uint32_t catalog ids */
+    GPtrArray *rows;   /* struct row, by row_time_ns(), largest first */
+    struct summary summary;
+
+    struct bandwidth bandwidth[DIRECTION_D2D + 1]; /* [DIRECTION_NONE] is the total */
+    GArray *intervals; /* struct interval: at most 512; none without transfers or allocations */
+    uint64_t interval_ns;
+    GArray *devices; /* struct device_use */
+
+    struct memory_use memory[MEMORY_HEAP + 1]; /* by enum memory_space */
+    GArray *caches;                            /* struct cache, most used first */
+    GArray *counters;                          /* struct counter: those outside any span */
+
+    GArray *tree;   /* struct tree_node, each followed by its children, largest first */
+    GArray *stacks; /* struct weighted_stack; see model/flames.h */
+    uint64_t cpu_samples;
+    GArray *hot_functions; /* struct hot_function: at most 50, by self_samples */
+    GArray *slowest_calls; /* struct single_call: at most 10, slowest first */
+    GArray *recent_calls;  /* struct single_call: at most 20, oldest first; with --detailed */
+
+    GArray *findings;    /* struct finding */
+    GPtrArray *warnings; /* char */
+    struct loss_event lost;
+    double overhead; /* 0 to 1: the estimated share of the targets' time that probes took */
+};
+
+void report_free(struct report *report);
+typedef struct report Report;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Report, report_free)
+
+/* The time that characterises a row: the device's where that was measured, else the host's. */
+const struct stats *row_stats(const struct row *row);
+/* The larger of its total host and device time. */
+uint64_t row_time_ns(const struct row *row);
+
+/* What qualifies the row's figures, such as "partial, 3 unfinished"; NULL if nothing does. */
+char *row_caveats(const struct row *row);
+/* One sentence on what was lost or dropped, which every output must carry; NULL if nothing was. */
+char *report_losses(const struct report *report);
+
+/* RFC 3339, in UTC. */
+char *report_timestamp(const struct report *report);
+/* "device" or "runtime". */
+const char *time_source_name(enum time_source source);

@@ -1,0 +1,96 @@
+#include "model/stats.h"
+
+#include <math.h>
+
+void stats_add_sums(struct stats *stats, uint64_t count, uint64_t total_ns, uint64_t min_ns,
+                    uint64_t max_ns)
+{
+    if (!count)
+        return;
+    stats->min_ns = stats->count ? MIN(stats->min_ns, min_ns) : min_ns;
+    stats->max_ns = MAX(stats->max_ns, max_ns);
+    stats->count += count;
+    stats->total_ns += total_ns;
+}
+
+void stats_add(struct stats *stats, uint64_t ns)
+{
+    stats_add_sums(stats, 1, ns, ns, ns);
+    stats->seen_ns += ns;
+    stats->seen_squares += (unsigned __int128)ns * ns;
+    histogram_add(&stats->histogram, ns);
+}
+
+void stats_merge(struct stats *into, const struct stats *from)
+{
+    stats_add_sums(into, from->count, from->total_ns, from->min_ns, from->max_ns);
+    into->seen_ns += from->seen_ns;
+    into->seen_squares += from->seen_squares;
+    histogram_merge(&into->histogram, &from->histogram);
+}
+
+void stats_clear(struct stats *stats)
+{
+    histogram_clear(&stats->histogram);
+    *stats = (struct stats){0};
+}
+
+double stats_mean(const struct stats *stats)
+{
+    return stats->count ? (double)stats->total_ns / (double)stats->count : NAN;
+}
+
+/* Whole numbers up to the last step: no digits cancel, and the order of the calls is immaterial. */
+static double deviation(const struct stats *stats)
+{
+    uint64_t count = stats->histogram.count;
+
+    if (!count)
+        return NAN;
+    unsigned __int128 square = (unsigned __int128)stats->seen_ns * stats->seen_ns;
+    unsigned __int128 spread = stats->seen_squares - square / count;
+    double remainder = (double)(square % count) / (double)count;
+    return sqrt(((double)spread - remainder) / (double)count);
+}
+
+static double percentile_in(const struct stats *stats, const GArray *buckets, double percent)
+{
+    double rank = ceil(percent * (double)stats->histogram.count / 100);
+    uint64_t below = 0;
+
+    if (stats->count && stats->histogram.count == stats->count && rank >= (double)stats->count)
+        return (double)stats->max_ns;
+    for (guint i = 0; i < buckets->len; i++) {
+        const struct bucket *bucket = &g_array_index(buckets, struct bucket, i);
+        uint64_t middle = bucket->low + (bucket->high - bucket->low) / 2;
+
+        below += bucket->count;
+        if ((double)below >= rank)
+            return (double)CLAMP(middle, stats->min_ns, stats->max_ns);
+    }
+    return NAN;
+}
+
+double stats_percentile(const struct stats *stats, double percent)
+{
+    g_autoptr(GArray) buckets = histogram_buckets(&stats->histogram);
+
+    return percentile_in(stats, buckets, percent);
+}
+
+struct figures stats_figures(const struct stats *stats)
+{
+    if (!stats->count)
+        return (struct figures){NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN};
+    g_autoptr(GArray) buckets = histogram_buckets(&stats->histogram);
+    return (struct figures){
+        .total_ns = (double)stats->total_ns,
+        .min_ns = (double)stats->min_ns,
+        .max_ns = (double)stats->max_ns,
+        .mean_ns = stats_mean(stats),
+        .median_ns = percentile_in(stats, buckets, 50),
+        .stddev_ns = deviation(stats),
+        .p95_ns = percentile_in(stats, buckets, 95),
+        .p99_ns = percentile_in(stats, buckets, 99),
+    };
+}

@@ -1,0 +1,41 @@
+/* Statistics of durations, in bounded memory. All zeros is an empty one. */
+#pragma once
+
+#include "model/histogram.h"
+
+struct stats {
+    uint64_t count; /* these four are exact */
+    uint64_t total_ns;
+    uint64_t min_ns;
+    uint64_t max_ns;
+
+    /* Of the durations that were seen one by one: histogram.count of them. */
+    struct histogram histogram;
+    uint64_t seen_ns;
+    unsigned __int128 seen_squares;
+};
+
+/* NAN where there is nothing to compute one from. */
+struct figures {
+    double total_ns;
+    double min_ns;
+    double max_ns;
+    double mean_ns;
+    double median_ns;
+    double stddev_ns; /* of the population */
+    double p95_ns;
+    double p99_ns;
+};
+
+void stats_add(struct stats *stats, uint64_t ns);
+/* Durations of which only sums are known. They have no part in percentiles or the deviation. */
+void stats_add_sums(struct stats *stats, uint64_t count, uint64_t total_ns, uint64_t min_ns,
+                    uint64_t max_ns);
+/* Merging into an empty one copies. */
+void stats_merge(struct stats *into, const struct stats *from);
+void stats_clear(struct stats *stats);
+
+double stats_mean(const struct stats *stats);
+/* Within 1% of the nearest-rank value. */
+double stats_percentile(const struct stats *stats, double percent);
+struct figures stats_figures(const struct stats *stats);

@@ -1,0 +1,52 @@
+/* An output format is one file and one row of the table in formats.c. */
+#pragma once
+
+#include "base/error.h"
+#include "model/flames.h"
+
+#include <stdio.h>
+
+struct write_options {
+    enum weight weight;
+    bool colour;
+    uint64_t min_duration_ns;
+};
+
+/* An output that is written while the events come. */
+struct stream {
+    struct sink sink;
+    void (*tick)(void *self); /* about ten times a second; may be NULL */
+    /* Frees it. `report` is NULL if the run was given up. A failure on the way is told here. */
+    bool (*finish)(void *self, const struct report *report, GError **error);
+};
+
+/* Whoever owns `out` checks it for failed writes, so a writer need not. */
+typedef bool report_writer(FILE *out, const struct report *report,
+                           const struct write_options *options, GError **error);
+typedef struct stream stream_starter(FILE *out, const struct catalog *catalog,
+                                     const struct write_options *options);
+/*
+ * For a format that keeps its own file in order, so that it outlasts a SIGKILL. `path` has its
+ * links resolved, and names a regular file or none, in a folder that can be written. It must leave
+ * an existing file alone until EVENT_START, and give its own to invoker().
+ */
+typedef bool path_starter(const char *path, const struct catalog *catalog, struct stream *stream,
+                          GError **error);
+
+struct format {
+    const char *names[4]; /* for --format; the first is the one shown */
+    const char *ending;
+    bool is_binary; /* refused on a terminal */
+    /* Exactly one of these. */
+    report_writer *write;
+    stream_starter *start;
+    path_starter *start_at_path;
+};
+
+/* Both ignore letter case, and return NULL if there is none. */
+const struct format *format_named(const char *name);
+const struct format *format_of_path(const char *path);
+
+/* "text, json, ..." and ".txt, .json, ...". */
+char *format_names(void);
+char *format_endings(void);

@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "kprof/probes.h"
 
-#include <libelf.h>
+#include <gelf.h>
 #include <stdint.h>
 
 struct object;
@@ -48,7 +48,19 @@ bool object_is_go(const struct object *object);
 bool object_offset_to_address(const struct object *object, uint64_t offset, uint64_t *address);
 bool object_address_to_offset(const struct object *object, uint64_t address, uint64_t *offset);
 
-/* Every defined function of the symbol tables and the debug file, by address, aliases included. */
+/* All of `size` bytes as the file holds them at that address, or false. */
+bool object_read(const struct object *object, uint64_t address, void *buffer, size_t size);
+
+/* The first section of that name, or NULL. */
+Elf_Scn *elf_section_named(Elf *elf, const char *name, GElf_Shdr *header);
+
+/* The separate debug file, or NULL. It lives as long as the object. */
+Elf *object_debug_elf(struct object *object);
+
+/*
+ * Every defined function of the symbol tables and the debug file, by address. Aliases are
+ * included, and the best known name of an address comes first.
+ */
 const struct symbol *object_functions(struct object *object, size_t *count);
 const struct symbol *object_function_at(struct object *object, uint64_t address);
 

@@ -1,0 +1,242 @@
+#include "sym/names.h"
+
+#include <fnmatch.h>
+
+#define MAX_PATTERN_BYTES 4096
+#define MAX_SUGGESTIONS 3
+#define MAX_COMPARED_BYTES 128
+#define WORD_CHARACTERS G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_"
+
+struct pattern {
+    char *text;
+    char *object; /* or NULL */
+    const char *glob;
+    char *needle; /* a word that any matching symbol holds even while mangled; may be empty */
+};
+
+/* The first lone colon, unless it is inside a name such as f[abi:cxx11]. */
+static const char *find_separator(const char *text)
+{
+    for (const char *at = text; *at && !strchr("(<{", *at); at++) {
+        if (at[0] == ':' && at[1] == ':')
+            at++;
+        else if (g_str_has_prefix(at, "[abi:"))
+            break;
+        else if (at[0] == ':')
+            return at;
+    }
+    return NULL;
+}
+
+/* Spares most symbols the demangler. Words that mangling abbreviates are of no use for that. */
+static char *choose_needle(const char *glob)
+{
+    static const char abbreviated[] =
+        "std allocator basic_string basic_istream basic_ostream basic_iostream char_traits "
+        "operator new delete anonymous namespace lambda unnamed type closure shim vtable abi "
+        "unsigned signed short long __int128 float double bool void wchar_t char8_t char16_t "
+        "char32_t const volatile decltype nullptr true false non virtual covariant return thunk to "
+        "TLS init wrapper function for transaction clone usize isize u8 u16 u32 u64 u128 i8 i16 "
+        "i32 i64 i128 f32 f64 str dyn mut as fn unsafe extern";
+    g_autofree char *best = g_strdup("");
+
+    for (const char *at = glob; *at && !strchr("([\\", *at);) {
+        size_t length = strspn(at, WORD_CHARACTERS);
+        g_autofree char *word = g_strndup(at, length);
+
+        if (length > strlen(best) && !g_ascii_isdigit(word[0]) && !strstr(abbreviated, word)) {
+            g_free(best);
+            best = g_steal_pointer(&word);
+        }
+        at += MAX(length, 1);
+    }
+    return g_steal_pointer(&best);
+}
+
+struct pattern *pattern_parse(const char *text, GError **error)
+{
+    const char *separator = find_separator(text);
+
+    if (strlen(text) > MAX_PATTERN_BYTES) {
+        fail_usage(error, "a function pattern may have at most %d bytes", MAX_PATTERN_BYTES);
+        return NULL;
+    }
+    if (!text[0] || (separator && !separator[1])) {
+        fail_usage(error, "the pattern '%s' names no function; write [OBJECT:]GLOB, as in '%s*'",
+                   text, text[0] ? text : "libc:mem");
+        return NULL;
+    }
+    struct pattern *pattern = g_new0(struct pattern, 1);
+    pattern->text = g_strdup(text);
+    pattern->glob = pattern->text + (separator ? separator + 1 - text : 0);
+    pattern->needle = choose_needle(pattern->glob);
+    if (separator && separator > text)
+        pattern->object = g_strndup(text, (gsize)(separator - text));
+    return pattern;
+}
+
+void pattern_free(struct pattern *pattern)
+{
+    if (!pattern)
+        return;
+    g_free(pattern->needle);
+    g_free(pattern->object);
+    g_free(pattern->text);
+    g_free(pattern);
+}
+
+const char *pattern_text(const struct pattern *pattern)
+{
+    return pattern->text;
+}
+
+bool pattern_has_wildcard(const struct pattern *pattern)
+{
+    return strpbrk(pattern->glob, "*?[") != NULL;
+}
+
+/* "libc" is the start of libc.so.6, and of libcrypto.so.3 too. */
+static bool matches_file_name(const char *wanted, const char *name)
+{
+    return name && (g_str_has_prefix(name, wanted) || fnmatch(wanted, name, 0) == 0);
+}
+
+bool pattern_matches_object(const struct pattern *pattern, const struct object *object)
+{
+    const char *wanted = pattern->object;
+
+    if (!wanted)
+        return true;
+    if (!strchr(wanted, '/'))
+        return matches_file_name(wanted, object_name(object)) ||
+               matches_file_name(wanted, object_soname(object));
+    g_autofree char *resolved = realpath(wanted, NULL);
+    return fnmatch(wanted, object_path(object), 0) == 0 ||
+           g_strcmp0(resolved, object_path(object)) == 0;
+}
+
+static bool matches(const struct pattern *pattern, const char *name)
+{
+    return strcmp(pattern->glob, name) == 0 || fnmatch(pattern->glob, name, 0) == 0;
+}
+
+/* "Box<int>::get[abi:cxx11]" becomes "Box::get". */
+static void drop_decorations(char *name)
+{
+    char *out = name;
+    int depth = 0;
+
+    for (const char *at = name; *at; at++) {
+        if (!depth && g_str_has_prefix(at, "operator")) {
+            memmove(out, at, strlen(at) + 1);
+            return;
+        }
+        if ((*at == '<' && at > name) || g_str_has_prefix(at, "[abi:"))
+            depth++;
+        else if (depth && (*at == '>' || *at == ']'))
+            depth--;
+        else if (!depth)
+            *out++ = *at;
+    }
+    *out = '\0';
+}
+
+bool pattern_matches_name(const struct pattern *pattern, const char *name)
+{
+    if (!strstr(name, pattern->needle) || name_kind(name) == NAME_COLD)
+        return false;
+    if (matches(pattern, name))
+        return true;
+    g_autofree char *title = function_title(name, false);
+    if (strcmp(title, name) == 0)
+        return false;
+    if (matches(pattern, title))
+        return true;
+    drop_decorations(title);
+    if (matches(pattern, title))
+        return true;
+    g_autofree char *whole = function_title(name, true);
+    g_autofree char *with_suffix = demangle(name, false);
+    return matches(pattern, whole) || matches(pattern, with_suffix);
+}
+
+/* The fewest edits that make `word` appear somewhere in `name`, in any letter case. */
+static size_t edits_to_appear(const char *word, size_t length, const char *name)
+{
+    size_t column[MAX_COMPARED_BYTES + 1];
+    size_t best = length;
+
+    for (size_t i = 0; i <= length; i++)
+        column[i] = i;
+    for (const char *at = name; *at && at - name < MAX_COMPARED_BYTES; at++) {
+        char letter = g_ascii_tolower(*at);
+        size_t diagonal = 0;
+
+        for (size_t i = 1; i <= length; i++) {
+            size_t replaced = diagonal + (word[i - 1] != letter);
+
+            diagonal = column[i];
+            column[i] = MIN(replaced, MIN(column[i], column[i - 1]) + 1);
+        }
+        best = MIN(best, column[length]);
+    }
+    return best;
+}
+
+struct suggestion {
+    size_t distance;
+    char *title;
+};
+
+static void consider(struct suggestion *best, size_t distance, const char *name)
+{
+    g_autofree char *title = function_title(name, false);
+    struct suggestion candidate = {distance * MAX_COMPARED_BYTES + strlen(title), NULL};
+
+    for (size_t i = 0; i < MAX_SUGGESTIONS; i++)
+        if (g_strcmp0(best[i].title, title) == 0)
+            return;
+    candidate.title = g_steal_pointer(&title);
+    for (size_t i = 0; i < MAX_SUGGESTIONS && candidate.title; i++)
+        if (!best[i].title || candidate.distance < best[i].distance) {
+            struct suggestion displaced = best[i];
+
+            best[i] = candidate;
+            candidate = displaced;
+        }
+    g_free(candidate.title);
+}
+
+static char *join_suggestions(struct suggestion *best)
+{
+    GString *text = g_string_new(best[0].title);
+
+    for (size_t i = 1; i < MAX_SUGGESTIONS && best[i].title; i++)
+        g_string_append_printf(text, "%s%s",
+                               i + 1 < MAX_SUGGESTIONS && best[i + 1].title ? ", " : " or ",
+                               best[i].title);
+    for (size_t i = 0; i < MAX_SUGGESTIONS; i++)
+        g_free(best[i].title);
+    return g_string_free(text, text->len == 0);
+}
+
+char *pattern_suggest(const struct pattern *pattern, struct object *const *objects, size_t count)
+{
+    struct suggestion best[MAX_SUGGESTIONS] = {0};
+    g_autofree char *word =
+        g_ascii_strdown(pattern->needle[0] ? pattern->needle : pattern->glob, -1);
+    size_t length = MIN(strlen(word), MAX_COMPARED_BYTES);
+
+    for (size_t i = 0; i < count; i++) {
+        size_t function_count = 0;
+        const struct symbol *functions = object_functions(objects[i], &function_count);
+
+        for (size_t j = 0; j < function_count; j++) {
+            size_t distance = edits_to_appear(word, length, functions[j].name);
+
+            if (distance <= length / 3 && name_kind(functions[j].name) != NAME_COLD)
+                consider(best, distance, functions[j].name);
+        }
+    }
+    return join_suggestions(best);
+}

@@ -5,25 +5,10 @@
 struct flame_tree {
     struct flame_box root;
     GHashTable *boxes;
-    GHashTable *label_set;
+    GHashTable *labels_by_name;
     GPtrArray *labels;
     GStringChunk *names;
 };
-
-static guint hash_label(gconstpointer key)
-{
-    const struct flame_label *label = key;
-
-    return g_str_hash(label->name) + label->kind;
-}
-
-static gboolean labels_equal(gconstpointer left, gconstpointer right)
-{
-    const struct flame_label *a = left;
-    const struct flame_label *b = right;
-
-    return a->kind == b->kind && g_str_equal(a->name, b->name);
-}
 
 static guint hash_box(gconstpointer key)
 {
@@ -43,15 +28,17 @@ static gboolean boxes_equal(gconstpointer left, gconstpointer right)
 static const struct flame_label *find_label(struct flame_tree *tree, const char *name,
                                             enum flame_kind kind)
 {
-    struct flame_label wanted = {name, kind, tree->labels->len};
-    struct flame_label *label = g_hash_table_lookup(tree->label_set, &wanted);
+    struct flame_label *label = g_hash_table_lookup(tree->labels_by_name, name);
 
-    if (label)
-        return label;
-    wanted.name = g_string_chunk_insert(tree->names, name);
-    label = g_memdup2(&wanted, sizeof(wanted));
-    g_ptr_array_add(tree->labels, label);
-    g_hash_table_add(tree->label_set, label);
+    if (!label) {
+        char *copy = g_string_chunk_insert(tree->names, name);
+
+        label = g_new(struct flame_label, 1);
+        *label = (struct flame_label){copy, kind, tree->labels->len};
+        g_ptr_array_add(tree->labels, label);
+        g_hash_table_insert(tree->labels_by_name, copy, label);
+    }
+    label->kind = MAX(label->kind, kind);
     return label;
 }
 
@@ -60,17 +47,17 @@ struct flame_tree *flame_tree_new(void)
     struct flame_tree *tree = g_new0(struct flame_tree, 1);
 
     tree->boxes = g_hash_table_new_full(hash_box, boxes_equal, g_free, NULL);
-    tree->label_set = g_hash_table_new(hash_label, labels_equal);
+    tree->labels_by_name = g_hash_table_new(g_str_hash, g_str_equal);
     tree->labels = g_ptr_array_new_with_free_func(g_free);
     tree->names = g_string_chunk_new(4096);
-    tree->root.label = find_label(tree, "all", FLAME_PLAIN);
+    tree->root.label = find_label(tree, "[all]", FLAME_PLAIN);
     return tree;
 }
 
 void flame_tree_free(struct flame_tree *tree)
 {
     g_hash_table_destroy(tree->boxes);
-    g_hash_table_destroy(tree->label_set);
+    g_hash_table_destroy(tree->labels_by_name);
     g_ptr_array_unref(tree->labels);
     g_string_chunk_free(tree->names);
     g_free(tree);
@@ -123,9 +110,8 @@ static int compare_boxes(gconstpointer left, gconstpointer right)
 {
     const struct flame_label *a = (*(struct flame_box *const *)left)->label;
     const struct flame_label *b = (*(struct flame_box *const *)right)->label;
-    int order = strcmp(a->name, b->name);
 
-    return order ? order : (int)a->kind - (int)b->kind;
+    return strcmp(a->name, b->name);
 }
 
 static void sort_children(struct flame_box *box, GPtrArray *scratch)

@@ -10,7 +10,7 @@
 
 #define FLAME_COLUMNS 4
 
-/* Decides a box's colour. */
+/* Decides a box's colour. A name seen as several kinds is of the last of them in this list. */
 enum flame_kind {
     FLAME_PLAIN, /* the root, processes and notes */
     FLAME_NATIVE,

@@ -1,0 +1,10 @@
+/* The words that go with a picture or a profile of a run. */
+#pragma once
+
+#include "model/report.h"
+
+/* "redis-server (pid 812)", or "redis-server and 3 more processes". */
+char *caption_title(const struct report *report);
+
+/* The losses, then the warnings. */
+GStrv caption_notes(const struct report *report);

@@ -1,0 +1,76 @@
+#include "output/flame/fill.h"
+
+#include "base/text.h"
+
+#include <math.h>
+
+struct filling {
+    struct flame_tree *tree;
+    const struct catalog *catalog;
+    int column;
+    double scale;
+    GString *label;
+};
+
+static enum flame_kind kind_at(const struct filling *filling, const struct flame_line *line,
+                               size_t depth)
+{
+    static const enum flame_kind of_operation[] = {
+        [KIND_FUNCTION] = FLAME_FUNCTION, [KIND_MARKER] = FLAME_MARKER,
+        [KIND_KERNEL] = FLAME_KERNEL,     [KIND_TRANSFER] = FLAME_TRANSFER,
+        [KIND_API] = FLAME_API,
+    };
+    static const enum flame_kind of_frame[] = {
+        [FRAME_NATIVE] = FLAME_NATIVE,
+        [FRAME_PYTHON] = FLAME_PYTHON,
+        [FRAME_MARKER] = FLAME_MARKER,
+        [FRAME_NOTE] = FLAME_PLAIN,
+    };
+
+    if (line->source->operation && depth + 1 == line->depth)
+        return of_operation[catalog_operation(filling->catalog, line->source->operation)->kind];
+    return of_frame[line->frames[depth].kind];
+}
+
+static void add_line(const struct flame_line *line, void *data)
+{
+    struct filling *filling = data;
+    struct flame_box *box = flame_tree_root(filling->tree);
+
+    for (size_t depth = 0; depth < line->depth; depth++) {
+        frame_append_label(g_string_truncate(filling->label, 0), &line->frames[depth]);
+        box = flame_tree_child(filling->tree, box, filling->label->str,
+                               kind_at(filling, line, depth));
+    }
+    flame_box_add(box, filling->column, (double)line->weight * filling->scale);
+}
+
+void flame_tree_add_report(struct flame_tree *tree, const struct report *report, enum weight weight,
+                           int column, double scale)
+{
+    g_autoptr(GString) label = g_string_new(NULL);
+    struct filling filling = {tree, report->catalog, column, scale, label};
+
+    flames_walk(report, weight, add_line, &filling);
+}
+
+static char *describe_calls(double calls)
+{
+    uint64_t whole = (uint64_t)llround(calls);
+    g_autofree char *count = text_count(whole);
+
+    return g_strconcat(count, whole == 1 ? " call" : " calls", NULL);
+}
+
+const struct flame_unit *flame_unit(enum weight weight)
+{
+    static const struct flame_unit units[] = {
+        [WEIGHT_TIME] = {"time in traced calls; device time stands under a [device] root",
+                         text_duration},
+        [WEIGHT_CALLS] = {"the number of traced calls", describe_calls},
+        [WEIGHT_BYTES] = {"bytes moved", text_bytes},
+        [WEIGHT_CPU] = {"time on a CPU, estimated from samples", text_duration},
+    };
+
+    return &units[weight];
+}

@@ -1,0 +1,56 @@
+/* What counting.c gathers and text.c prints. */
+#pragma once
+
+#include "output/metrics/metrics.h"
+
+/* Upper bounds are 1, 2 and 5 in each decade from 1 µs to 100 s; one more bucket takes the rest. */
+#define BOUND_COUNT 25
+
+uint64_t bucket_bound_ns(int bucket);
+
+struct latencies {
+    uint64_t buckets[BOUND_COUNT + 1];
+    uint64_t count;
+    uint64_t total_ns;
+};
+
+enum series_counter {
+    COUNTER_CALLS,
+    COUNTER_ERRORS,
+    COUNTER_HOST_NS,
+    COUNTER_SELF_NS,
+    COUNTER_BYTES,
+    COUNTER_DEVICE_BYTES,
+    COUNTER_COUNT,
+};
+
+/* Labels as they are printed. The text is interned, so equal labels are one pointer. */
+struct series_key {
+    const char *process_labels;
+    const char *operation_labels;
+};
+
+struct series {
+    struct series_key key;
+    uint64_t counters[COUNTER_COUNT];
+    bool has_bytes;
+    struct latencies host;
+    struct latencies runtime;
+    struct latencies device;
+};
+
+struct metrics {
+    const struct catalog *catalog;
+    GStringChunk *texts;
+    GPtrArray *process_labels; /* by catalog id */
+    GPtrArray *operation_labels;
+    GHashTable *index;
+    GPtrArray *series;
+    struct series *overflow;
+    GHashTable *dropped; /* a set of operation labels */
+    GHashTable *warnings;
+    struct loss_event lost;
+    struct overhead_event overhead;
+    uint64_t overflowed_events;
+    bool is_paused;
+};

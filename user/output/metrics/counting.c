@@ -1,0 +1,233 @@
+#include "output/metrics/counters.h"
+
+#include <string.h>
+
+uint64_t bucket_bound_ns(int bucket)
+{
+#define DECADE(ns) UINT64_C(ns), 2 * UINT64_C(ns), 5 * UINT64_C(ns)
+    static const uint64_t bounds[BOUND_COUNT] = {
+        DECADE(1000),       DECADE(10000),       DECADE(100000),
+        DECADE(1000000),    DECADE(10000000),    DECADE(100000000),
+        DECADE(1000000000), DECADE(10000000000), UINT64_C(100000000000),
+    };
+#undef DECADE
+
+    return bounds[bucket];
+}
+
+static void observe(struct latencies *latencies, uint64_t ns)
+{
+    int bucket = 0;
+
+    while (bucket < BOUND_COUNT && ns > bucket_bound_ns(bucket))
+        bucket++;
+    latencies->buckets[bucket]++;
+    latencies->count++;
+    latencies->total_ns += ns;
+}
+
+/* Prometheus reads an empty value as no label, so it is left out. */
+static void append_label(GString *labels, const char *name, const char *value)
+{
+    if (!value || !*value)
+        return;
+    g_autoptr(GString) text = g_string_new(value);
+
+    if (g_utf8_strlen(value, -1) > METRICS_LABEL_CHARACTERS_MAX) {
+        g_autofree char *ending = g_strdup_printf("…%08x", g_str_hash(value));
+        long kept = METRICS_LABEL_CHARACTERS_MAX - g_utf8_strlen(ending, -1);
+
+        g_string_truncate(text, g_utf8_offset_to_pointer(value, kept) - value);
+        g_string_append(text, ending);
+    }
+    g_string_replace(text, "\\", "\\\\", 0);
+    g_string_replace(text, "\"", "\\\"", 0);
+    g_string_append_printf(labels, "%s%s=\"%s\"", labels->len ? "," : "", name, text->str);
+}
+
+static void label_process(const struct catalog *catalog, uint32_t id, GString *labels)
+{
+    const char *name = id ? catalog_process(catalog, id)->name : "";
+
+    append_label(labels, "process", *name ? name : "[unknown]");
+}
+
+static void label_operation(const struct catalog *catalog, uint32_t id, GString *labels)
+{
+    const struct operation *operation = catalog_operation(catalog, id);
+
+    append_label(labels, "operation", operation->name);
+    append_label(labels, "object", operation->object);
+    append_label(labels, "kind", operation_kind_name(operation->kind));
+    append_label(labels, "backend", backend_name(operation->backend));
+    append_label(labels, "direction", direction_name(operation->direction));
+}
+
+static const char *labels_of(struct metrics *metrics, GPtrArray *known, uint32_t id,
+                             void (*label)(const struct catalog *, uint32_t, GString *))
+{
+    if (id >= known->len)
+        g_ptr_array_set_size(known, (int)id + 1);
+    if (!known->pdata[id]) {
+        g_autoptr(GString) labels = g_string_new(NULL);
+
+        label(metrics->catalog, id, labels);
+        known->pdata[id] = g_string_chunk_insert_const(metrics->texts, labels->str);
+    }
+    return known->pdata[id];
+}
+
+static guint hash_key(gconstpointer key)
+{
+    const struct series_key *pair = key;
+
+    return g_direct_hash(pair->process_labels) * 31 + g_direct_hash(pair->operation_labels);
+}
+
+static gboolean keys_equal(gconstpointer left, gconstpointer right)
+{
+    return memcmp(left, right, sizeof(struct series_key)) == 0;
+}
+
+static struct series *add_series(struct metrics *metrics, struct series_key key)
+{
+    struct series *series = g_new0(struct series, 1);
+
+    series->key = key;
+    g_ptr_array_add(metrics->series, series);
+    g_hash_table_insert(metrics->index, &series->key, series);
+    return series;
+}
+
+static struct series *series_of(struct metrics *metrics, const struct event *event)
+{
+    struct series_key key = {
+        labels_of(metrics, metrics->process_labels, event->process, label_process),
+        labels_of(metrics, metrics->operation_labels, event->operation, label_operation),
+    };
+    struct series *series = g_hash_table_lookup(metrics->index, &key);
+
+    if (series)
+        return series;
+    if (metrics->series->len < METRICS_SERIES_MAX)
+        return add_series(metrics, key);
+    if (!metrics->overflow)
+        metrics->overflow = add_series(
+            metrics, (struct series_key){"process=\"[other]\"", "operation=\"[other]\""});
+    metrics->overflowed_events++;
+    return metrics->overflow;
+}
+
+static void count_total(struct series *series, const struct total_event *total)
+{
+    if (!(total->flags & CALL_RESUMED))
+        series->counters[COUNTER_CALLS] += total->count;
+    if (total->flags & CALL_FAILED) {
+        series->counters[COUNTER_ERRORS] += total->count;
+    } else if (total->flags & CALL_HAS_BYTES) {
+        series->counters[COUNTER_BYTES] += total->bytes;
+        series->has_bytes = true;
+    }
+    if (!(total->flags & (CALL_UNFINISHED | CALL_UNTIMED))) {
+        series->counters[COUNTER_HOST_NS] += total->total_ns;
+        series->counters[COUNTER_SELF_NS] += total->self_ns;
+    }
+}
+
+static void count_call(struct series *series, const struct call_event *call)
+{
+    count_total(series, &(struct total_event){.count = 1,
+                                              .total_ns = call->duration_ns,
+                                              .self_ns = call->self_ns,
+                                              .bytes = call->work.bytes,
+                                              .flags = call->flags});
+    if (!(call->flags & (CALL_UNFINISHED | CALL_UNTIMED)))
+        observe(&series->host, call->duration_ns);
+}
+
+static void count_device(struct series *series, const struct device_event *device)
+{
+    observe(device->source == SOURCE_DEVICE ? &series->device : &series->runtime,
+            device->duration_ns);
+    if (device->flags & CALL_HAS_BYTES) {
+        series->counters[COUNTER_DEVICE_BYTES] += device->work.bytes;
+        series->has_bytes = true;
+    }
+}
+
+static void count_loss(struct loss_event *sum, const struct loss_event *loss)
+{
+    sum->events += loss->events;
+    sum->uncounted += loss->uncounted;
+    sum->stacks += loss->stacks;
+    sum->cut_stacks += loss->cut_stacks;
+}
+
+static void accept_event(void *self, const struct event *event)
+{
+    struct metrics *metrics = self;
+
+    switch (event->type) {
+    case EVENT_CALL:
+        count_call(series_of(metrics, event), &event->call);
+        break;
+    case EVENT_TOTAL:
+        count_total(series_of(metrics, event), &event->total);
+        break;
+    case EVENT_DEVICE:
+        count_device(series_of(metrics, event), &event->device);
+        break;
+    case EVENT_DROPPED:
+        g_hash_table_add(metrics->dropped, (char *)labels_of(metrics, metrics->operation_labels,
+                                                             event->operation, label_operation));
+        break;
+    case EVENT_LOSS:
+        count_loss(&metrics->lost, &event->loss);
+        break;
+    case EVENT_OVERHEAD:
+        metrics->overhead.probes_ns += event->overhead.probes_ns;
+        metrics->overhead.elapsed_ns += event->overhead.elapsed_ns;
+        break;
+    case EVENT_WARNING:
+        g_hash_table_add(metrics->warnings, GUINT_TO_POINTER(event->label));
+        break;
+    case EVENT_PAUSE:
+    case EVENT_RESUME:
+        metrics->is_paused = event->type == EVENT_PAUSE;
+        break;
+    default:
+        break;
+    }
+}
+
+struct sink metrics_sink(struct metrics *metrics)
+{
+    return (struct sink){accept_event, metrics};
+}
+
+struct metrics *metrics_new(const struct catalog *catalog)
+{
+    struct metrics *metrics = g_new0(struct metrics, 1);
+
+    metrics->catalog = catalog;
+    metrics->texts = g_string_chunk_new(4096);
+    metrics->process_labels = g_ptr_array_new();
+    metrics->operation_labels = g_ptr_array_new();
+    metrics->index = g_hash_table_new(hash_key, keys_equal);
+    metrics->series = g_ptr_array_new_with_free_func(g_free);
+    metrics->dropped = g_hash_table_new(NULL, NULL);
+    metrics->warnings = g_hash_table_new(NULL, NULL);
+    return metrics;
+}
+
+void metrics_free(struct metrics *metrics)
+{
+    g_string_chunk_free(metrics->texts);
+    g_ptr_array_unref(metrics->process_labels);
+    g_ptr_array_unref(metrics->operation_labels);
+    g_hash_table_destroy(metrics->index);
+    g_ptr_array_unref(metrics->series);
+    g_hash_table_destroy(metrics->dropped);
+    g_hash_table_destroy(metrics->warnings);
+    g_free(metrics);
+}

@@ -1,0 +1,230 @@
+/*
+ * Whatever clients do, they get a bounded share of time (one short turn a call), of descriptors
+ * (the oldest client makes room for a new one) and of memory (they share the last few answers).
+ */
+#include "output/metrics/server.h"
+
+#include "base/clock.h"
+#include "output/metrics/listen.h"
+#include "output/metrics/metrics.h"
+
+#include <event2/buffer.h>
+#include <event2/bufferevent.h>
+#include <event2/event.h>
+#include <event2/http.h>
+#include <event2/listener.h>
+#include <signal.h>
+#include <unistd.h>
+
+#define TURN_US 3000
+#define CLIENTS_MAX 64
+/* Fewer than CLIENTS_MAX, so that a burst cannot push out a client before it was heard. */
+#define ACCEPTS_PER_TURN 16
+#define REQUEST_BYTES_MAX 16384
+#define IDLE_SECONDS 30
+#define ANSWER_REUSE_NS (250 * NS_PER_MS)
+#define ANSWERS_KEPT 4
+
+struct client {
+    struct bufferevent *stream; /* our own reference keeps its descriptor from being reused */
+    uint64_t answer_number;     /* 0 before it has asked */
+};
+
+struct metrics_server {
+    struct metrics *metrics;
+    char *url;
+    struct event_base *loop;
+    struct event *turn_timer;
+    struct evhttp *http;
+    struct evconnlistener *listener;
+    GArray *clients; /* oldest first */
+    unsigned accepted_this_turn;
+    GBytes *answer;
+    uint64_t answer_number;
+    uint64_t answer_ns;
+};
+
+static struct client *client_at(const struct metrics_server *server, guint index)
+{
+    return &g_array_index(server->clients, struct client, index);
+}
+
+/* libevent frees the connection when it next sees the socket. */
+static void dismiss(struct metrics_server *server, guint index)
+{
+    struct bufferevent *stream = client_at(server, index)->stream;
+
+    shutdown(bufferevent_getfd(stream), SHUT_RDWR);
+    bufferevent_decref(stream);
+    g_array_remove_index(server->clients, index);
+}
+
+static void dismiss_finished_and_laggards(struct metrics_server *server)
+{
+    for (guint i = server->clients->len; i-- > 0;) {
+        const struct client *client = client_at(server, i);
+        bufferevent_event_cb on_event = NULL;
+
+        /* libevent 2.1 tells of a connection's end in no other way than by clearing this. */
+        bufferevent_getcb(client->stream, NULL, NULL, &on_event, NULL);
+        if (!on_event || (client->answer_number &&
+                          server->answer_number - client->answer_number >= ANSWERS_KEPT))
+            dismiss(server, i);
+    }
+}
+
+static struct bufferevent *admit(struct event_base *loop, void *self)
+{
+    struct metrics_server *server = self;
+    struct client client = {.stream = bufferevent_socket_new(loop, -1, BEV_OPT_CLOSE_ON_FREE)};
+
+    if (server->clients->len == CLIENTS_MAX)
+        dismiss(server, 0);
+    if (++server->accepted_this_turn == ACCEPTS_PER_TURN)
+        evconnlistener_disable(server->listener);
+    /* Without a limit, what a client sends while it is being answered would pile up. */
+    bufferevent_setwatermark(client.stream, EV_READ, 0, (size_t)2 * REQUEST_BYTES_MAX);
+    bufferevent_incref(client.stream);
+    g_array_append_val(server->clients, client);
+    return client.stream;
+}
+
+/* Out of descriptors, most likely: try again in the next turn. */
+static void rest_listener(struct evconnlistener *listener, void *unused G_GNUC_UNUSED)
+{
+    evconnlistener_disable(listener);
+}
+
+static void refresh_answer(struct metrics_server *server)
+{
+    if (server->answer && monotonic_ns() - server->answer_ns < ANSWER_REUSE_NS)
+        return;
+    g_bytes_unref(server->answer);
+    server->answer = g_string_free_to_bytes(metrics_text(server->metrics));
+    server->answer_number++;
+    server->answer_ns = monotonic_ns();
+}
+
+static void release_answer(const void *data G_GNUC_UNUSED, size_t size G_GNUC_UNUSED, void *answer)
+{
+    g_bytes_unref(answer);
+}
+
+static void answer_scrape(struct evhttp_request *request, void *self)
+{
+    struct metrics_server *server = self;
+    struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
+    struct bufferevent *stream =
+        evhttp_connection_get_bufferevent(evhttp_request_get_connection(request));
+
+    refresh_answer(server);
+    for (guint i = 0; i < server->clients->len; i++)
+        if (client_at(server, i)->stream == stream)
+            client_at(server, i)->answer_number = server->answer_number;
+    if (evhttp_request_get_command(request) == EVHTTP_REQ_GET)
+        evbuffer_add_reference(
+            evhttp_request_get_output_buffer(request), g_bytes_get_data(server->answer, NULL),
+            g_bytes_get_size(server->answer), release_answer, g_bytes_ref(server->answer));
+    evhttp_add_header(headers, "Content-Type", "text/plain; version=0.0.4; charset=utf-8");
+    evhttp_add_header(headers, "Connection", "close");
+    evhttp_send_reply(request, HTTP_OK, "OK", NULL);
+}
+
+static void answer_other(struct evhttp_request *request, void *unused G_GNUC_UNUSED)
+{
+    evhttp_send_error(request, HTTP_NOTFOUND, "Not Found: the metrics are at /metrics");
+}
+
+static void end_turn(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *loop)
+{
+    event_base_loopbreak(loop);
+}
+
+static bool start_http(struct metrics_server *server, int fd)
+{
+    server->loop = event_base_new();
+    if (server->loop)
+        server->listener = evconnlistener_new(server->loop, NULL, NULL,
+                                              LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, fd);
+    if (!server->listener)
+        return false;
+    server->turn_timer = evtimer_new(server->loop, end_turn, server->loop);
+    server->http = evhttp_new(server->loop);
+    evhttp_bind_listener(server->http, server->listener);
+    evconnlistener_set_error_cb(server->listener, rest_listener);
+    evhttp_set_allowed_methods(server->http, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD);
+    evhttp_set_max_headers_size(server->http, REQUEST_BYTES_MAX);
+    evhttp_set_max_body_size(server->http, 0);
+    evhttp_set_timeout(server->http, IDLE_SECONDS);
+    evhttp_set_bevcb(server->http, admit, server);
+    evhttp_set_cb(server->http, "/metrics", answer_scrape, server);
+    evhttp_set_gencb(server->http, answer_other, NULL);
+    return true;
+}
+
+struct metrics_server *metrics_server_open(const char *address, const struct catalog *catalog,
+                                           GError **error)
+{
+    g_autofree char *bound = NULL;
+    int fd = listen_on(address, &bound, error);
+
+    if (fd < 0)
+        return NULL;
+    struct metrics_server *server = g_new0(struct metrics_server, 1);
+
+    server->metrics = metrics_new(catalog);
+    server->url = g_strdup_printf("http://%s/metrics", bound);
+    server->clients = g_array_new(FALSE, FALSE, sizeof(struct client));
+    if (start_http(server, fd))
+        return server;
+    fail(error, "--prometheus: cannot start the server; raise the limit on open files");
+    close(fd);
+    metrics_server_close(server);
+    return NULL;
+}
+
+void metrics_server_close(struct metrics_server *server)
+{
+    if (!server)
+        return;
+    while (server->clients->len)
+        dismiss(server, 0);
+    g_clear_pointer(&server->http, evhttp_free);
+    g_clear_pointer(&server->turn_timer, event_free);
+    g_clear_pointer(&server->loop, event_base_free);
+    g_array_unref(server->clients);
+    g_bytes_unref(server->answer);
+    metrics_free(server->metrics);
+    g_free(server->url);
+    g_free(server);
+}
+
+const char *metrics_server_url(const struct metrics_server *server)
+{
+    return server->url;
+}
+
+struct sink metrics_server_sink(struct metrics_server *server)
+{
+    return metrics_sink(server->metrics);
+}
+
+void metrics_server_serve(struct metrics_server *server)
+{
+    sigset_t broken_pipe;
+    sigset_t before;
+
+    /* libevent writes without MSG_NOSIGNAL, so a client that has left would raise SIGPIPE. */
+    sigemptyset(&broken_pipe);
+    sigaddset(&broken_pipe, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &broken_pipe, &before);
+
+    server->accepted_this_turn = 0;
+    evconnlistener_enable(server->listener);
+    evtimer_add(server->turn_timer, &(struct timeval){.tv_usec = TURN_US});
+    event_base_loop(server->loop, EVLOOP_NONBLOCK);
+    dismiss_finished_and_laggards(server);
+
+    sigtimedwait(&broken_pipe, NULL, &(struct timespec){0});
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}

@@ -1,0 +1,189 @@
+#include "output/metrics/counters.h"
+
+#include "base/clock.h"
+
+#include <inttypes.h>
+
+enum unit {
+    UNIT_ONE,
+    UNIT_NS,
+    UNIT_BYTES,
+};
+
+static const struct {
+    const char *name;
+    const char *help;
+    enum unit unit;
+} counters[COUNTER_COUNT] = {
+    [COUNTER_CALLS] = {"kprof_calls_total", "Calls begun.", UNIT_ONE},
+    [COUNTER_ERRORS] = {"kprof_call_errors_total", "GPU calls that returned an error.", UNIT_ONE},
+    [COUNTER_HOST_NS] = {"kprof_host_seconds_total",
+                         "Time inside calls, also those whose detail was lost.", UNIT_NS},
+    [COUNTER_SELF_NS] = {"kprof_self_seconds_total",
+                         "Time inside calls, less the traced calls that they made.", UNIT_NS},
+    [COUNTER_BYTES] = {"kprof_transfer_bytes_total", "Bytes of all transfers.", UNIT_BYTES},
+    [COUNTER_DEVICE_BYTES] = {"kprof_device_timed_bytes_total",
+                              "Bytes of the transfers whose device time is known.", UNIT_BYTES},
+};
+
+static void begin_family(GString *out, const char *name, const char *type, const char *help)
+{
+    g_string_append_printf(out, "# HELP %s %s\n# TYPE %s %s\n", name, help, name, type);
+}
+
+/* Leaves the braces open for more labels. */
+static void begin_sample(GString *out, const char *name, const char *suffix,
+                         const struct series *series)
+{
+    const char *parts[] = {
+        name, suffix, "{", series->key.process_labels, ",", series->key.operation_labels,
+    };
+
+    for (size_t i = 0; i < G_N_ELEMENTS(parts); i++)
+        g_string_append(out, parts[i]);
+}
+
+static void append_value(GString *out, uint64_t value, enum unit unit)
+{
+    char text[32];
+
+    if (unit == UNIT_NS)
+        g_snprintf(text, sizeof(text), " %" PRIu64 ".%09" PRIu64 "\n", value / NS_PER_S,
+                   value % NS_PER_S);
+    else
+        g_snprintf(text, sizeof(text), " %" PRIu64 "\n", value);
+    g_string_append(out, text);
+}
+
+static void end_sample(GString *out, const char *more_labels, uint64_t value, enum unit unit)
+{
+    g_string_append(out, more_labels);
+    g_string_append_c(out, '}');
+    append_value(out, value, unit);
+}
+
+static void append_counters(GString *out, const struct metrics *metrics, enum series_counter which)
+{
+    begin_family(out, counters[which].name, "counter", counters[which].help);
+    for (guint i = 0; i < metrics->series->len; i++) {
+        const struct series *series = metrics->series->pdata[i];
+
+        if (counters[which].unit == UNIT_BYTES && !series->has_bytes)
+            continue;
+        begin_sample(out, counters[which].name, "", series);
+        end_sample(out, "", series->counters[which], counters[which].unit);
+    }
+}
+
+static void append_histogram(GString *out, const char *name, const struct series *series,
+                             const char *more_labels, const struct latencies *latencies,
+                             const GPtrArray *bound_labels)
+{
+    uint64_t so_far = 0;
+
+    if (!latencies->count)
+        return;
+    for (int bucket = 0; bucket <= BOUND_COUNT; bucket++) {
+        so_far += latencies->buckets[bucket];
+        begin_sample(out, name, "_bucket", series);
+        g_string_append(out, more_labels);
+        end_sample(out, bound_labels->pdata[bucket], so_far, UNIT_ONE);
+    }
+    begin_sample(out, name, "_sum", series);
+    end_sample(out, more_labels, latencies->total_ns, UNIT_NS);
+    begin_sample(out, name, "_count", series);
+    end_sample(out, more_labels, latencies->count, UNIT_ONE);
+}
+
+static void append_histograms(GString *out, const struct metrics *metrics)
+{
+    static const char host[] = "kprof_host_duration_seconds";
+    static const char device[] = "kprof_device_duration_seconds";
+    g_autoptr(GPtrArray) bounds = g_ptr_array_new_with_free_func(g_free);
+
+    for (int bucket = 0; bucket < BOUND_COUNT; bucket++)
+        g_ptr_array_add(bounds,
+                        g_strdup_printf(",le=\"%g\"", (double)bucket_bound_ns(bucket) / NS_PER_S));
+    g_ptr_array_add(bounds, g_strdup(",le=\"+Inf\""));
+
+    begin_family(out, host, "histogram", "Time inside a call, on the host.");
+    for (guint i = 0; i < metrics->series->len; i++) {
+        const struct series *series = metrics->series->pdata[i];
+
+        append_histogram(out, host, series, "", &series->host, bounds);
+    }
+    begin_family(out, device, "histogram", "Time that a kernel or transfer ran on its device.");
+    for (guint i = 0; i < metrics->series->len; i++) {
+        const struct series *series = metrics->series->pdata[i];
+
+        append_histogram(out, device, series, ",source=\"device\"", &series->device, bounds);
+        append_histogram(out, device, series, ",source=\"runtime\"", &series->runtime, bounds);
+    }
+}
+
+static void append_partial(GString *out, const struct metrics *metrics)
+{
+    static const char name[] = "kprof_operation_partial";
+
+    begin_family(out, name, "gauge", "1 once the overhead budget has dropped its probes.");
+    for (guint i = 0; i < metrics->series->len; i++) {
+        const struct series *series = metrics->series->pdata[i];
+
+        if (series == metrics->overflow)
+            continue;
+        begin_sample(out, name, "", series);
+        end_sample(out, "", g_hash_table_contains(metrics->dropped, series->key.operation_labels),
+                   UNIT_ONE);
+    }
+}
+
+static void append_own_state(GString *out, const struct metrics *metrics)
+{
+    const struct {
+        const char *name;
+        uint64_t value;
+        enum unit unit;
+        const char *help;
+    } values[] = {
+        {"kprof_lost_events_total", metrics->lost.events, UNIT_ONE,
+         "Calls that are in the counters but in no histogram, since the ring was full."},
+        {"kprof_uncounted_events_total", metrics->lost.uncounted, UNIT_ONE,
+         "Events that are missing from every metric."},
+        {"kprof_lost_stacks_total", metrics->lost.stacks, UNIT_ONE, "Stacks that were not taken."},
+        {"kprof_cut_stacks_total", metrics->lost.cut_stacks, UNIT_ONE,
+         "Stacks without their outermost frames."},
+        {"kprof_label_overflow_events_total", metrics->overflowed_events, UNIT_ONE,
+         "Events counted under [other], past the limit on label values."},
+        {"kprof_dropped_operations_total", g_hash_table_size(metrics->dropped), UNIT_ONE,
+         "Operations whose probes the overhead budget has dropped."},
+        {"kprof_warnings_total", g_hash_table_size(metrics->warnings), UNIT_ONE,
+         "Distinct warnings."},
+        {"kprof_probe_seconds_total", metrics->overhead.probes_ns, UNIT_NS,
+         "Estimated time that probes took from the targets."},
+        {"kprof_target_seconds_total", metrics->overhead.elapsed_ns, UNIT_NS,
+         "The targets' CPU time, or wall time where that is longer."},
+        {"kprof_paused", metrics->is_paused, UNIT_ONE, "1 while tracing is paused."},
+    };
+
+    for (size_t i = 0; i < G_N_ELEMENTS(values); i++) {
+        const char *type = g_str_has_suffix(values[i].name, "_total") ? "counter" : "gauge";
+
+        begin_family(out, values[i].name, type, values[i].help);
+        g_string_append(out, values[i].name);
+        append_value(out, values[i].value, values[i].unit);
+    }
+    begin_family(out, "kprof_build_info", "gauge", "The version of kprof-bpf.");
+    g_string_append(out, "kprof_build_info{version=\"" KPROF_VERSION "\"} 1\n");
+}
+
+GString *metrics_text(const struct metrics *metrics)
+{
+    GString *out = g_string_new(NULL);
+
+    for (enum series_counter which = 0; which < COUNTER_COUNT; which++)
+        append_counters(out, metrics, which);
+    append_histograms(out, metrics);
+    append_partial(out, metrics);
+    append_own_state(out, metrics);
+    return out;
+}

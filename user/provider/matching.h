@@ -1,0 +1,19 @@
+/* Which functions of a file the user's patterns mean, and what to call them. */
+#pragma once
+
+#include "sym/names.h"
+
+/* One function, however many of its aliases matched. */
+struct match {
+    const struct symbol *symbol;  /* the alias that the user would expect */
+    const struct symbol *aliases; /* every symbol at its address */
+    size_t alias_count;
+    const char *also_named; /* another alias that was asked for by its exact name, or NULL */
+    char *name;             /* for the report */
+    GArray *patterns;       /* guint: the indexes of those that matched, ascending */
+    bool is_exact;          /* one of them has no wildcard */
+    bool is_rewritten;      /* a copy in which the compiler may have changed the parameters */
+};
+
+/* `patterns` holds struct pattern *; the result holds struct match, by address. */
+GArray *match_functions(struct object *object, const GPtrArray *patterns);

@@ -16,7 +16,24 @@
 #define KP_MAX_HOPS 3
 #define KP_MAX_SUMMED 4096
 #define KP_PROCESS_VARIABLES 8
+#define KP_MAX_GATES 65536
+
+/* Texts are kept in two maps, by length. */
 #define KP_TEXT_MAX 1024
+#define KP_SHORT_TEXT_MAX 64
+#define KP_TEXT_IS_LONG 1 /* in a text's key */
+
+enum kp_state {
+    KP_STOPPED,
+    KP_PAUSED,
+    KP_RUNNING,
+};
+
+enum kp_scope {
+    KP_SCOPE_LISTED, /* the processes that user space names, and their children if followed */
+    KP_SCOPE_CGROUP,
+    KP_SCOPE_EVERYTHING,
+};
 
 enum kp_source {
     KP_FROM_ARGUMENT, /* integer argument `index` of the C calling convention */
@@ -31,6 +48,8 @@ enum kp_fetch_flags {
     KP_FETCH_SIGNED = 2,
     KP_FETCH_TEXT = 4, /* the result points at a C string; the value is that text's key */
     KP_FETCH_SUM = 8,  /* the result points at values[count_value] 64-bit words; their sum */
+    KP_FETCH_TIMES_PREVIOUS = 16, /* multiplied by the value before it */
+    KP_FETCH_OR_PREVIOUS = 32,    /* the value before it, where the result is 0 */
 };
 
 /*
@@ -98,10 +117,24 @@ enum kp_site_roles {
 #define KP_ALWAYS 0xff
 
 struct kp_site {
-    __u32 hook; /* the hook whose function holds this instruction, or 0 */
+    __u16 hook;        /* the hook whose function holds this instruction, or 0 */
+    __u16 tail_callee; /* the hook that a tail call enters */
     __u8 roles;
     __u8 condition; /* of a jump: the architecture's condition code, or KP_ALWAYS */
     __u16 unused;
+};
+
+/*
+ * An attach cookie. Links come and go one at a time, so a set of them counts only while its gate
+ * is open. While a newer set replaces an older one, both fire, and the generation picks one.
+ */
+union kp_cookie {
+    __u64 bits;
+    struct {
+        __u64 site : 18;
+        __u64 gate : 16;
+        __u64 generation : 30;
+    };
 };
 
 enum kp_process_flags {
@@ -112,7 +145,7 @@ enum kp_process_flags {
 /* Keyed by the process id as the tool's PID namespace sees it. */
 struct kp_process {
     __u32 flags;
-    __u32 unused;
+    __u32 anchor; /* the thread that its links are tied to, whose exit must be reported */
     __s32 variables[KP_PROCESS_VARIABLES];
 };
 

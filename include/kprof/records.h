@@ -42,8 +42,10 @@ struct kp_call {
     __u64 values[KP_MAX_VALUES];
 };
 
-enum kp_exit_flags {
-    KP_EXIT_PROCESS = 1, /* the last thread */
+enum kp_lifecycle_flags {
+    KP_EXIT_PROCESS = 1, /* the last thread; without it, the anchor thread */
+    KP_FORK_TRACED = 2,
+    KP_EXEC_BY_WORKER = 4, /* a thread other than the main one has taken its place */
 };
 
 struct kp_lifecycle {
@@ -70,6 +72,7 @@ struct kp_total_key {
     __u16 hook;
     __u8 flags;   /* kp_call_flags */
     __u8 outcome; /* 1 if the recipe's outcome value was not zero */
+    __u64 resets; /* so that extremes from before a reset do not return */
 };
 
 struct kp_total {
@@ -79,6 +82,13 @@ struct kp_total {
     __u64 min_ns;
     __u64 max_ns;
     __u64 amount;
+};
+
+/* Names an open call that does not fit in its thread's own storage. */
+struct kp_spill_key {
+    __u64 owner; /* a thread or a goroutine */
+    __u32 pid;
+    __u32 index;
 };
 
 #endif

@@ -1,0 +1,113 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* What every program needs: the ring, and which processes are traced. */
+#pragma once
+
+#include "vmlinux.h"
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+#include "kprof/records.h"
+
+#define MAX_PID_NAMESPACE_DEPTH 32
+
+#define MAP(name, kind, entries, key_type, value_type, flags)                                      \
+    struct {                                                                                       \
+        __uint(type, BPF_MAP_TYPE_##kind);                                                         \
+        __uint(max_entries, entries);                                                              \
+        __uint(map_flags, flags);                                                                  \
+        __type(key, key_type);                                                                     \
+        __type(value, value_type);                                                                 \
+    } name SEC(".maps")
+
+/* Fixed before the programs are loaded. */
+const volatile __u32 own_pid;
+const volatile __u32 own_pid_namespace;
+const volatile __u32 scope;
+const volatile __u64 ring_bytes;
+
+volatile __u32 tracing; /* enum kp_state */
+volatile __u32 reader_sleeps;
+
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+} ring SEC(".maps");
+
+MAP(processes, HASH, KP_MAX_PROCESSES, __u32, struct kp_process, BPF_F_NO_PREALLOC);
+
+struct {
+    __uint(type, BPF_MAP_TYPE_CGROUP_ARRAY);
+    __uint(max_entries, 1);
+    __uint(key_size, 4);
+    __uint(value_size, 4);
+} traced_cgroup SEC(".maps");
+
+/* The reader wakes on a timer; a wakeup per record would cost more than the record. */
+static __always_inline __u64 ring_flags_at(__u64 fill)
+{
+    if (fill < ring_bytes / 4 || !reader_sleeps)
+        return BPF_RB_NO_WAKEUP;
+    reader_sleeps = 0;
+    return BPF_RB_FORCE_WAKEUP;
+}
+
+static __always_inline __u64 ring_flags(void)
+{
+    return ring_flags_at(bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA));
+}
+
+static __always_inline __u64 mix(__u64 hash, __u64 word)
+{
+    hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;
+    return hash ^ (hash >> 29);
+}
+
+/* The number of a struct pid in the tool's namespace; 0 if it is not visible there. */
+__noinline int visible_id(__u64 address)
+{
+    struct pid *pid = (struct pid *)address;
+    struct upid *numbers = __builtin_preserve_access_index(&pid->numbers[0]);
+    __u32 levels = BPF_CORE_READ(pid, level);
+
+    for (__u32 level = 0; level <= levels && level <= MAX_PID_NAMESPACE_DEPTH; level++) {
+        struct upid *number = (void *)numbers + (__u64)level * bpf_core_type_size(struct upid);
+
+        if (BPF_CORE_READ(number, ns, ns.inum) == own_pid_namespace)
+            return BPF_CORE_READ(number, nr);
+    }
+    return 0;
+}
+
+struct ids {
+    __u32 pid;
+    __u32 tid;
+};
+
+static __always_inline struct ids ids_of(struct task_struct *task)
+{
+    return (struct ids){visible_id((__u64)BPF_CORE_READ(task, group_leader, thread_pid)),
+                        visible_id((__u64)BPF_CORE_READ(task, thread_pid))};
+}
+
+static __always_inline struct ids current_ids(void)
+{
+    return ids_of((struct task_struct *)bpf_get_current_task());
+}
+
+static __always_inline bool is_outside_cgroup(void)
+{
+    return scope == KP_SCOPE_CGROUP && bpf_current_task_under_cgroup(&traced_cgroup, 0) != 1;
+}
+
+/* The current process, whose id is given, if it is traced. A wide scope adopts it at once. */
+static __always_inline struct kp_process *traced_process(__u32 pid)
+{
+    if (is_outside_cgroup())
+        return NULL;
+    struct kp_process *process = bpf_map_lookup_elem(&processes, &pid);
+    if (process || scope == KP_SCOPE_LISTED || !pid || pid == own_pid)
+        return process;
+    struct kp_process adopted = {};
+    bpf_map_update_elem(&processes, &pid, &adopted, BPF_NOEXIST);
+    return bpf_map_lookup_elem(&processes, &pid);
+}

@@ -1,0 +1,46 @@
+/* The tests that `peak` runs on a device, and what they come to. */
+#pragma once
+
+#include "model/stats.h"
+#include "peak/loader.h"
+
+enum peak_kind {
+    PEAK_TO_DEVICE,
+    PEAK_FROM_DEVICE,
+    PEAK_ON_DEVICE,
+    PEAK_COMPUTE,
+    PEAK_KIND_COUNT,
+};
+
+#define PEAK_TEST_COUNT 8
+
+struct peak_test {
+    const char *name;
+    enum peak_kind kind;
+    uint64_t work;  /* bytes or floating-point operations in one run */
+    unsigned width; /* of the fastest kernel's vectors; 0 without a kernel */
+    uint64_t count; /* of timed runs; 0 if the test failed */
+    struct figures times;
+};
+
+struct device_peaks {
+    unsigned number;
+    char *name;
+    char *driver;
+    struct peak_test tests[PEAK_TEST_COUNT];
+};
+
+struct peak_plan {
+    unsigned warmup;
+    unsigned iterations;
+    void (*progress)(const char *title, double fraction);
+};
+
+/* What cannot be measured is left out, with a line for g_free added to `warnings`. */
+struct device_peaks *peaks_measure(const struct loader *cl, cl_device_id device, unsigned number,
+                                   const struct peak_plan *plan, GPtrArray *warnings);
+void device_peaks_free(struct device_peaks *peaks);
+
+/* In GB/s or GFLOP/s: a test's median run, and the best test of a kind. NAN if not measured. */
+double peak_test_rate(const struct peak_test *test);
+double peak_rate(const struct device_peaks *peaks, enum peak_kind kind);

@@ -1,0 +1,97 @@
+#include "peak/saved.h"
+
+#include "base/invoker.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pwd.h>
+#include <string.h>
+#include <unistd.h>
+
+/* A serialised GVariant, which is safe to read whoever wrote it. */
+#define FILE_TYPE "(sa{s(dddd)})"
+#define FILE_TAG "kprof-bpf peaks 1"
+#define LARGEST_FILE (64 << 10)
+
+char *peaks_path(void)
+{
+    const char *chosen = g_getenv("KPROF_PEAKS");
+    uid_t uid = invoker().uid;
+    const struct passwd *user = uid == getuid() ? NULL : getpwuid(uid);
+
+    if (chosen && *chosen)
+        return g_strdup(chosen);
+    /* Not XDG_STATE_HOME, which sudo removes. */
+    return g_build_filename(user ? user->pw_dir : g_get_home_dir(), ".local", "state", "kprof-bpf",
+                            "peaks", NULL);
+}
+
+/* The file's devices, or NULL; with an error unless there is no file. It may be a pipe. */
+static GVariant *load(const char *path, GError **error)
+{
+    int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+
+    if (fd < 0) {
+        if (errno != ENOENT && errno != ENOTDIR)
+            fail(error, "cannot read %s: %s", path, g_strerror(errno));
+        return NULL;
+    }
+    char *data = g_malloc(LARGEST_FILE);
+    ssize_t size = pread(fd, data, LARGEST_FILE, 0);
+    close(fd);
+    g_autoptr(GVariant) file = g_variant_ref_sink(g_variant_new_from_data(
+        G_VARIANT_TYPE(FILE_TYPE), data, MAX(size, 0), FALSE, g_free, data));
+    g_autoptr(GVariant) tag = g_variant_get_child_value(file, 0);
+    if (!g_variant_is_normal_form(file) || strcmp(g_variant_get_string(tag, NULL), FILE_TAG) != 0) {
+        fail(error, "%s holds no peaks; remove it and run `kprof-bpf peak`", path);
+        return NULL;
+    }
+    return g_variant_get_child_value(file, 1);
+}
+
+bool peaks_save(const char *device, const struct peak_event *peak, GError **error)
+{
+    g_autofree char *path = peaks_path();
+    g_autofree char *folder = g_path_get_dirname(path);
+    g_autoptr(GError) unusable = NULL;
+    g_autoptr(GVariant) old = load(path, &unusable);
+    GVariantBuilder devices;
+
+    if (unusable)
+        return fail(error, "%s", unusable->message);
+    if (g_mkdir_with_parents(folder, 0755) != 0)
+        return fail(error, "cannot make %s: %s; KPROF_PEAKS names another file", folder,
+                    g_strerror(errno));
+    g_variant_builder_init(&devices, G_VARIANT_TYPE("a{s(dddd)}"));
+    for (size_t i = 0; old && i < g_variant_n_children(old); i++) {
+        g_autoptr(GVariant) entry = g_variant_get_child_value(old, i);
+        const char *name = NULL;
+
+        g_variant_get_child(entry, 0, "&s", &name);
+        if (strcmp(name, device) != 0)
+            g_variant_builder_add_value(&devices, entry);
+    }
+    g_variant_builder_add(&devices, "{s(dddd)}", device, peak->h2d_gbps, peak->d2h_gbps,
+                          peak->d2d_gbps, peak->gflops);
+    g_autoptr(GVariant) file = g_variant_ref_sink(g_variant_new(FILE_TYPE, FILE_TAG, &devices));
+    return g_file_set_contents(path, g_variant_get_data(file), g_variant_get_size(file), error);
+}
+
+void peaks_send(struct catalog *catalog, const struct sink *sink)
+{
+    g_autofree char *path = peaks_path();
+    g_autoptr(GError) error = NULL;
+    g_autoptr(GVariant) devices = load(path, &error);
+
+    if (error)
+        sink_warn(sink, catalog, "rates are not shown as a share of the peak: %s", error->message);
+    for (size_t i = 0; devices && i < g_variant_n_children(devices); i++) {
+        struct event event = {.type = EVENT_PEAK};
+        const char *name = NULL;
+
+        g_variant_get_child(devices, i, "{&s(dddd)}", &name, &event.peak.h2d_gbps,
+                            &event.peak.d2h_gbps, &event.peak.d2d_gbps, &event.peak.gflops);
+        event.label = catalog_add_label(catalog, name);
+        sink_send(sink, &event);
+    }
+}

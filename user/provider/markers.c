@@ -1,0 +1,332 @@
+#include "provider/markers.h"
+
+#include "provider/scopes.h"
+#include "provider/usdt_spans.h"
+
+#include <inttypes.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#define MAX_REMEMBERED_NAMES 65536
+#define LOST_NAME "[unknown]"
+
+enum marker_action {
+    MARK_SPAN,
+    MARK_WORK,
+    MARK_COUNT,
+    MARK_TAG,
+    MARK_TAG_NUMBER,
+    MARK_CACHE_HIT,
+    MARK_CACHE_MISS,
+    MARK_CACHE_EVICT,
+};
+
+/* A hook's detail. */
+struct marker {
+    const char *probe;
+    const char *arguments; /* 't': a text, 'n': a number. A leading text is the key */
+    enum marker_action action;
+    enum kp_hook_kind kind;
+    enum hook_family family;
+    const char *title; /* of a span that has no name among its arguments */
+};
+
+/* Blocks are a family of their own, so that a stray KPROF_END cannot close a KPROF_SCOPE. */
+static const struct marker kprof_markers[] = {
+    {"scope_begin", "tn", MARK_SPAN, KP_HOOK_SCOPE_BEGIN, .family = FAMILY_BLAS},
+    {"scope_end", "n", MARK_SPAN, KP_HOOK_SCOPE_END, .family = FAMILY_BLAS},
+    {"begin", "t", MARK_SPAN, KP_HOOK_SCOPE_BEGIN, .family = FAMILY_MARKERS},
+    {"end", "", MARK_SPAN, KP_HOOK_SCOPE_END, .family = FAMILY_MARKERS},
+    {"work", "nnn", MARK_WORK, .kind = KP_HOOK_INSTANT},
+    {"count", "tn", MARK_COUNT, .kind = KP_HOOK_INSTANT},
+    {"tag", "tt", MARK_TAG, .kind = KP_HOOK_INSTANT},
+    {"tag_number", "tn", MARK_TAG_NUMBER, .kind = KP_HOOK_INSTANT},
+    {"cache_hit", "t", MARK_CACHE_HIT, .kind = KP_HOOK_INSTANT},
+    {"cache_miss", "t", MARK_CACHE_MISS, .kind = KP_HOOK_INSTANT},
+    {"cache_evict", "t", MARK_CACHE_EVICT, .kind = KP_HOOK_INSTANT},
+};
+
+struct markers {
+    const struct provider_host *host;
+    bool starts_command;
+    bool prefers_long_nop;
+    struct usdt_spans *spans;
+    GPtrArray *span_markers; /* struct marker, for the hooks of those spans */
+    struct scopes *scopes;
+    GHashTable *operations; /* ids by text key, as are the next */
+    GHashTable *labels;
+    bool has_warned;
+};
+
+/* Older kernels trap on the long nop as on the short one, and some then single-step it. */
+static bool kernel_calls_from_long_nop(void)
+{
+    struct utsname system;
+
+    return uname(&system) == 0 && strverscmp(system.release, "7.3") >= 0;
+}
+
+static void *open_markers(const struct trace_request *request, const struct provider_host *host,
+                          GError **error)
+{
+    struct usdt_spans *spans = usdt_spans_parse(request->usdt_spans, error);
+
+    if (!spans)
+        return NULL;
+
+    struct markers *markers = g_new0(struct markers, 1);
+    markers->host = host;
+    markers->starts_command = request->starts_command;
+    markers->prefers_long_nop = kernel_calls_from_long_nop();
+    markers->spans = spans;
+    markers->span_markers = g_ptr_array_new_with_free_func(g_free);
+    markers->scopes = scopes_new(host);
+    markers->operations = g_hash_table_new(NULL, NULL);
+    markers->labels = g_hash_table_new(NULL, NULL);
+    return markers;
+}
+
+static void close_markers(void *self)
+{
+    struct markers *markers = self;
+
+    usdt_spans_free(markers->spans);
+    g_ptr_array_unref(markers->span_markers);
+    scopes_free(markers->scopes);
+    g_hash_table_unref(markers->operations);
+    g_hash_table_unref(markers->labels);
+    g_free(markers);
+}
+
+static bool has_long_nop(const struct object *object, const struct usdt *probe)
+{
+    static const uint8_t nops[] = {0x90, 0x66, 0x2e, 0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0};
+    uint8_t code[sizeof(nops)];
+
+    return pread(object_fd(object), code, sizeof(code), (off_t)probe->offset) == sizeof(code) &&
+           memcmp(code, nops, sizeof(nops)) == 0;
+}
+
+static void hook_marker(const struct markers *markers, const struct object *object,
+                        const struct marker *marker, struct usdt probe)
+{
+    struct hook hook = {.name = marker->probe,
+                        .usdt = &probe,
+                        .kind = marker->kind,
+                        .flags = marker->kind == KP_HOOK_SCOPE_BEGIN ? KP_HOOK_STACK : 0,
+                        .family = marker->family,
+                        .recipe.count = (__u8)strlen(marker->arguments),
+                        .recipe.key = marker->arguments[0] == 't',
+                        .recipe.amount = marker->action == MARK_COUNT ? 2 : 0,
+                        .detail = marker};
+
+    if (probe.argument_count < hook.recipe.count)
+        return;
+    for (unsigned index = 0; index < hook.recipe.count; index++) {
+        hook.recipe.fetches[index] = probe.arguments[index];
+        hook.recipe.fetches[index].flags |= marker->arguments[index] == 't' ? KP_FETCH_TEXT : 0;
+    }
+    if (markers->prefers_long_nop && has_long_nop(object, &probe))
+        probe.offset++;
+    markers->host->add_hook(markers->host->session, &hook);
+}
+
+static void hook_span(void *self, struct hook *hook)
+{
+    struct markers *markers = self;
+    struct marker marker = {.action = MARK_SPAN, .title = hook->name};
+    void *detail = g_memdup2(&marker, sizeof(marker));
+
+    g_ptr_array_add(markers->span_markers, detail);
+    hook->detail = detail;
+    markers->host->add_hook(markers->host->session, hook);
+}
+
+static void select_markers(void *self, struct object *object)
+{
+    struct markers *markers = self;
+    size_t count = 0;
+    const struct usdt *probes = object_usdts(object, &count);
+
+    for (size_t index = 0; index < count; index++) {
+        if (!g_str_equal(probes[index].provider, "kprof"))
+            continue;
+        for (size_t kind = 0; kind < G_N_ELEMENTS(kprof_markers); kind++)
+            if (g_str_equal(probes[index].name, kprof_markers[kind].probe))
+                hook_marker(markers, object, &kprof_markers[kind], probes[index]);
+    }
+    usdt_spans_select(markers->spans, object, hook_span, markers);
+}
+
+static const char *text_of(const struct markers *markers, uint64_t key)
+{
+    const char *text = markers->host->text(markers->host->session, key);
+
+    return text ? text : LOST_NAME;
+}
+
+static uint32_t add_marker_operation(struct catalog *catalog, const char *name)
+{
+    return catalog_add_operation(catalog, &(struct operation){name, .kind = KIND_MARKER});
+}
+
+static uint32_t id_of_name(const struct markers *markers, GHashTable *known, uint64_t key,
+                           uint32_t (*add)(struct catalog *catalog, const char *name))
+{
+    uint32_t id = GPOINTER_TO_UINT(g_hash_table_lookup(known, GSIZE_TO_POINTER(key)));
+
+    if (id)
+        return id;
+    if (g_hash_table_size(known) >= MAX_REMEMBERED_NAMES)
+        g_hash_table_remove_all(known);
+    id = add(markers->host->catalog, text_of(markers, key));
+    g_hash_table_insert(known, GSIZE_TO_POINTER(key), GUINT_TO_POINTER(id));
+    return id;
+}
+
+static uint32_t operation_of(void *self, G_GNUC_UNUSED const struct target *target,
+                             const void *detail, uint64_t key)
+{
+    struct markers *markers = self;
+    const struct marker *marker = detail;
+
+    if (marker->title)
+        return add_marker_operation(markers->host->catalog, marker->title);
+    return id_of_name(markers, markers->operations, key, add_marker_operation);
+}
+
+/* A counter belongs to the innermost scope, whatever traced functions lie between. */
+static void send_counter(const struct markers *markers, struct event event, uint64_t name,
+                         uint64_t amount)
+{
+    const struct catalog *catalog = markers->host->catalog;
+
+    event.operation = 0;
+    while (event.parent && !event.operation) {
+        const struct path *level = catalog_path(catalog, event.parent);
+
+        if (level->operation && catalog_operation(catalog, level->operation)->kind == KIND_MARKER)
+            event.operation = level->operation;
+        else
+            event.parent = level->parent;
+    }
+    event.type = EVENT_COUNTER;
+    event.label = id_of_name(markers, markers->labels, name, catalog_add_label);
+    event.counter.amount = (int64_t)amount;
+    sink_send(&markers->host->sink, &event);
+}
+
+static void send_cache(const struct markers *markers, struct event event, enum marker_action action,
+                       uint64_t name, uint64_t count)
+{
+    event.type = EVENT_CACHE;
+    event.label = id_of_name(markers, markers->labels, name, catalog_add_label);
+    event.cache = (struct cache_event){.hits = action == MARK_CACHE_HIT ? count : 0,
+                                       .misses = action == MARK_CACHE_MISS ? count : 0,
+                                       .evictions = action == MARK_CACHE_EVICT ? count : 0,
+                                       .counts_evictions = true};
+    sink_send(&markers->host->sink, &event);
+}
+
+static void add_work(const struct markers *markers, const struct hit *hit)
+{
+    uint64_t amounts[3];
+
+    for (size_t index = 0; index < G_N_ELEMENTS(amounts); index++)
+        amounts[index] = (uint64_t)MAX((int64_t)hit->call->values[index], 0);
+    scopes_add_work(markers->scopes, hit,
+                    &(struct work){.flops = (double)amounts[0],
+                                   .read_bytes = amounts[1],
+                                   .write_bytes = amounts[2]});
+}
+
+static void set_tag(const struct markers *markers, const struct hit *hit, bool is_number)
+{
+    const __u64 *values = hit->call->values;
+    g_autofree char *key = g_strdup(text_of(markers, values[0]));
+    g_autofree char *value = is_number ? g_strdup_printf("%" PRId64, (int64_t)values[1])
+                                       : g_strdup(text_of(markers, values[1]));
+
+    /* Commas part the tags in their label, and the first equals sign a key from its value. */
+    scopes_set_tag(markers->scopes, hit, g_strdelimit(key, ",=", '_'),
+                   g_strdelimit(value, ",", ' '));
+}
+
+static void on_hit(void *self, struct hit *hit)
+{
+    struct markers *markers = self;
+    const struct marker *marker = hit->detail;
+    const __u64 *values = hit->call->values;
+
+    switch (marker->action) {
+    case MARK_SPAN:
+        scopes_close(markers->scopes, hit);
+        sink_send(&markers->host->sink, &hit->event);
+        break;
+    case MARK_WORK:
+        add_work(markers, hit);
+        break;
+    case MARK_COUNT:
+        send_counter(markers, hit->event, values[0], values[1]);
+        break;
+    case MARK_TAG:
+    case MARK_TAG_NUMBER:
+        set_tag(markers, hit, marker->action == MARK_TAG_NUMBER);
+        break;
+    default:
+        send_cache(markers, hit->event, marker->action, values[0], 1);
+    }
+}
+
+static void on_total(void *self, struct hit_total *total)
+{
+    struct markers *markers = self;
+    const struct provider_host *host = markers->host;
+    const struct marker *marker = total->detail;
+
+    switch (marker->action) {
+    case MARK_SPAN:
+        sink_send(&host->sink, &total->event);
+        break;
+    case MARK_COUNT:
+        send_counter(markers, total->event, total->key, total->amount);
+        break;
+    case MARK_WORK:
+    case MARK_TAG:
+    case MARK_TAG_NUMBER:
+        if (!markers->has_warned)
+            sink_warn(&host->sink, host->catalog,
+                      "some KPROF_WORK or KPROF_TAG markers came too fast to be kept, so scopes "
+                      "lack part of their work or tags");
+        markers->has_warned = true;
+        break;
+    default:
+        send_cache(markers, total->event, marker->action, total->key, total->event.total.count);
+    }
+}
+
+static void forget_target(void *self, const struct target *target)
+{
+    struct markers *markers = self;
+
+    scopes_forget(markers->scopes, target);
+}
+
+static void review_request(void *self, bool is_final)
+{
+    struct markers *markers = self;
+
+    if (is_final || !markers->starts_command)
+        usdt_spans_review(markers->spans, markers->host, is_final);
+}
+
+const struct provider markers_provider = {
+    .open = open_markers,
+    .close = close_markers,
+    .select = select_markers,
+    .operation = operation_of,
+    .hit = on_hit,
+    .total = on_total,
+    .forget = forget_target,
+    .review = review_request,
+};

@@ -1,0 +1,197 @@
+#include "provider/scopes.h"
+
+#define MAX_TAGS 16
+/* Labels are shared with warnings and much else, so tags such as request ids get only a part. */
+#define MAX_TAG_SETS 20000
+#define MAX_THREADS 65536
+#define MAX_KEPT_DEPTH 1024
+
+struct scope {
+    uint64_t start_ns;
+    struct work work;
+    GPtrArray *tags; /* "key=value", or NULL */
+};
+
+struct thread {
+    const struct target *target;
+    GArray *open; /* struct scope, outermost first; only those with something to keep */
+};
+
+struct scopes {
+    const struct provider_host *host;
+    GHashTable *threads;  /* by id */
+    GHashTable *tag_sets; /* their labels, by text */
+    bool has_warned;
+};
+
+static void clear_scope(void *data)
+{
+    struct scope *scope = data;
+
+    g_clear_pointer(&scope->tags, g_ptr_array_unref);
+}
+
+static void free_thread(void *data)
+{
+    struct thread *thread = data;
+
+    g_array_unref(thread->open);
+    g_free(thread);
+}
+
+struct scopes *scopes_new(const struct provider_host *host)
+{
+    struct scopes *scopes = g_new0(struct scopes, 1);
+
+    scopes->host = host;
+    scopes->threads = g_hash_table_new_full(NULL, NULL, NULL, free_thread);
+    scopes->tag_sets = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    return scopes;
+}
+
+void scopes_free(struct scopes *scopes)
+{
+    g_hash_table_unref(scopes->threads);
+    g_hash_table_unref(scopes->tag_sets);
+    g_free(scopes);
+}
+
+/* Scopes that began after the one sought have ended, and their records met a full ring. */
+static struct scope *unwind_to(GArray *open, uint64_t start_ns)
+{
+    for (; open->len; g_array_set_size(open, open->len - 1)) {
+        struct scope *scope = &g_array_index(open, struct scope, open->len - 1);
+
+        if (scope->start_ns <= start_ns)
+            return scope->start_ns == start_ns ? scope : NULL;
+    }
+    return NULL;
+}
+
+static GArray *open_on_thread(struct scopes *scopes, const struct hit *hit)
+{
+    struct thread *thread = g_hash_table_lookup(scopes->threads, GUINT_TO_POINTER(hit->event.tid));
+
+    if (!thread) {
+        if (g_hash_table_size(scopes->threads) >= MAX_THREADS)
+            g_hash_table_remove_all(scopes->threads);
+        thread = g_new0(struct thread, 1);
+        thread->open = g_array_new(FALSE, TRUE, sizeof(struct scope));
+        g_array_set_clear_func(thread->open, clear_scope);
+        g_hash_table_insert(scopes->threads, GUINT_TO_POINTER(hit->event.tid), thread);
+    }
+    thread->target = hit->target;
+    return thread->open;
+}
+
+static struct scope *scope_around(struct scopes *scopes, const struct hit *hit)
+{
+    struct scope fresh = {.start_ns = hit->call->scope_start_ns};
+
+    if (!fresh.start_ns)
+        return NULL;
+
+    GArray *open = open_on_thread(scopes, hit);
+    if (!unwind_to(open, fresh.start_ns)) {
+        /* Only a long run of lost records can pile up more than a thread can have open. */
+        if (open->len >= MAX_KEPT_DEPTH)
+            g_array_remove_index(open, open->len - 1);
+        g_array_append_val(open, fresh);
+    }
+    return &g_array_index(open, struct scope, open->len - 1);
+}
+
+void scopes_add_work(struct scopes *scopes, const struct hit *hit, const struct work *work)
+{
+    struct scope *scope = scope_around(scopes, hit);
+
+    if (!scope)
+        return;
+    scope->work.flops += work->flops;
+    scope->work.read_bytes += work->read_bytes;
+    scope->work.write_bytes += work->write_bytes;
+}
+
+void scopes_set_tag(struct scopes *scopes, const struct hit *hit, const char *key,
+                    const char *value)
+{
+    struct scope *scope = scope_around(scopes, hit);
+    g_autofree char *start = g_strconcat(key, "=", NULL);
+
+    if (!scope)
+        return;
+    if (!scope->tags)
+        scope->tags = g_ptr_array_new_null_terminated(1, g_free, TRUE);
+    for (guint index = 0; index < scope->tags->len; index++)
+        if (g_str_has_prefix(scope->tags->pdata[index], start))
+            g_ptr_array_remove_index(scope->tags, index);
+    if (scope->tags->len < MAX_TAGS)
+        g_ptr_array_add(scope->tags, g_strconcat(start, value, NULL));
+}
+
+static int compare_texts(const void *one, const void *other)
+{
+    return strcmp(*(char *const *)one, *(char *const *)other);
+}
+
+static uint32_t label_tags(struct scopes *scopes, GPtrArray *tags)
+{
+    const struct provider_host *host = scopes->host;
+
+    g_ptr_array_sort(tags, compare_texts);
+
+    g_autofree char *text = g_strjoinv(",", (char **)tags->pdata);
+    uint32_t label = GPOINTER_TO_UINT(g_hash_table_lookup(scopes->tag_sets, text));
+    if (label)
+        return label;
+    if (g_hash_table_size(scopes->tag_sets) < MAX_TAG_SETS) {
+        label = catalog_add_label(host->catalog, text);
+        g_hash_table_insert(scopes->tag_sets, g_steal_pointer(&text), GUINT_TO_POINTER(label));
+        return label;
+    }
+    if (!scopes->has_warned)
+        sink_warn(
+            &host->sink, host->catalog,
+            "scopes have more than %d different sets of tags; later ones show as tags=[other]",
+            MAX_TAG_SETS);
+    scopes->has_warned = true;
+    return catalog_add_label(host->catalog, "tags=[other]");
+}
+
+void scopes_close(struct scopes *scopes, struct hit *hit)
+{
+    struct thread *thread = g_hash_table_lookup(scopes->threads, GUINT_TO_POINTER(hit->event.tid));
+    struct call_event *call = &hit->event.call;
+
+    if (!thread)
+        return;
+
+    /* Unfinished scopes may come outermost first, so theirs must not unwind the others. */
+    for (guint index = thread->open->len; index-- > 0;) {
+        const struct scope *scope = &g_array_index(thread->open, struct scope, index);
+
+        if (scope->start_ns != hit->event.time_ns)
+            continue;
+        call->tags = scope->tags ? label_tags(scopes, scope->tags) : 0;
+        /* Work with no time would inflate the rate. */
+        if (!(call->flags & CALL_UNFINISHED)) {
+            call->work = scope->work;
+            call->flags |= scope->work.flops > 0 ? CALL_HAS_FLOPS : 0;
+            call->flags |= scope->work.read_bytes || scope->work.write_bytes ? CALL_HAS_TRAFFIC : 0;
+        }
+        g_array_remove_index(thread->open, index);
+        break;
+    }
+    if (!thread->open->len)
+        g_hash_table_remove(scopes->threads, GUINT_TO_POINTER(hit->event.tid));
+}
+
+static gboolean belongs_to(G_GNUC_UNUSED void *tid, void *thread, void *target)
+{
+    return ((struct thread *)thread)->target == target;
+}
+
+void scopes_forget(struct scopes *scopes, const struct target *target)
+{
+    g_hash_table_foreach_remove(scopes->threads, belongs_to, (void *)target);
+}

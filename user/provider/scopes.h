@@ -1,0 +1,19 @@
+/* The work and tags of scopes that are still open, kept until each scope's own record comes. */
+#pragma once
+
+#include "provider/provider.h"
+
+struct scopes;
+
+struct scopes *scopes_new(const struct provider_host *host);
+void scopes_free(struct scopes *scopes);
+
+/* Both add to the innermost scope around the hit, if there is one. */
+void scopes_add_work(struct scopes *scopes, const struct hit *hit, const struct work *work);
+void scopes_set_tag(struct scopes *scopes, const struct hit *hit, const char *key,
+                    const char *value);
+
+/* Moves what the scope has gathered into its event. */
+void scopes_close(struct scopes *scopes, struct hit *hit);
+
+void scopes_forget(struct scopes *scopes, const struct target *target);

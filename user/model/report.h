@@ -72,6 +72,7 @@ struct row {
 
     /* What --by split off; 0 or NULL otherwise. */
     const struct process *process;
+    uint32_t process_id;
     uint32_t tid;
     const char *thread;
     const char *shape;
@@ -132,10 +133,23 @@ struct interval {
 struct device_use {
     const char *name;
     uint64_t commands;
-    uint64_t busy_ns;  /* while at least one traced command ran */
-    double busy_share; /* 0 to 1, of the traced time; the rest is idle */
-    bool is_complete;  /* nearly all commands have device time; else it was busy at least so much */
-    const struct peak_event *peak; /* NULL before `peak` has run */
+    uint64_t busy_ns;   /* while at least one traced command ran */
+    uint64_t in_use_ns; /* from its first command to its last */
+    double busy_share;  /* 0 to 1, of the traced time; the rest is idle */
+    bool is_complete; /* nearly all commands have device time; else it was busy at least so much */
+    struct peak_event *peak; /* NULL before `peak` has run */
+};
+
+#define SMALL_TRANSFER_BYTES 65536U
+
+/* Evidence for findings. */
+struct gpu_habits {
+    uint64_t launches;
+    uint64_t lone_launches; /* the only one between two waits of its thread */
+    uint64_t transfers;     /* to or from a device */
+    uint64_t small_transfers;
+    uint64_t small_bytes;
+    uint64_t building_processes;
 };
 
 struct cache {
@@ -162,7 +176,8 @@ struct tree_node {
 
 /* One operation under one stack, or, with no operation, the CPU samples of a stack. */
 struct weighted_stack {
-    uint32_t process; /* the first of those with its name, unless rows are split by process */
+    uint32_t process; /* the first of those with its name, unless `is_by_process` */
+    bool is_by_process;
     uint32_t stack;
     uint32_t parent; /* only if there is no stack: the path then stands in for it */
     uint32_t operation;
@@ -201,6 +216,7 @@ struct report {
     GArray *intervals; /* struct interval: at most 512; none without transfers or allocations */
     uint64_t interval_ns;
     GArray *devices; /* struct device_use */
+    struct gpu_habits habits;
 
     struct memory_use memory[MEMORY_HEAP + 1]; /* by enum memory_space */
     GArray *caches;                            /* struct cache, most used first */
@@ -216,12 +232,17 @@ struct report {
     GArray *findings;    /* struct finding */
     GPtrArray *warnings; /* char */
     struct loss_event lost;
+    uint64_t dropped_operations; /* by the overhead budget */
     double overhead; /* 0 to 1: the estimated share of the targets' time that probes took */
 };
 
+struct report *report_new(const struct catalog *catalog, const struct model_options *options);
 void report_free(struct report *report);
 typedef struct report Report;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Report, report_free)
+
+void report_warn(struct report *report, const char *format, ...) G_GNUC_PRINTF(2, 3);
+void row_clear(struct row *row);
 
 /* The time that characterises a row: the device's where that was measured, else the host's. */
 const struct stats *row_stats(const struct row *row);

@@ -1,0 +1,135 @@
+#include "model/commands.h"
+
+#include "base/clock.h"
+
+#define COMMANDS_MAX 32768U
+/* Other threads' commands may be out of order by this much. */
+#define DISORDER_NS NS_PER_S
+
+/* The commands of one library call. Each that has not run yet holds a reference. */
+struct batch {
+    struct tally *tally;
+    struct device_event sum;
+    uint32_t waiting;
+};
+
+struct commands commands_new(void)
+{
+    return (struct commands){
+        .ring = g_new0(struct command, COMMANDS_MAX),
+        .by_id = g_hash_table_new(g_int64_hash, g_int64_equal),
+    };
+}
+
+static struct command *command_at(const struct commands *commands, uint64_t number)
+{
+    return &commands->ring[number % COMMANDS_MAX];
+}
+
+static void leave_batch(struct command *command)
+{
+    g_clear_pointer(&command->batch, g_rc_box_release);
+}
+
+void commands_clear(struct commands *commands)
+{
+    for (uint64_t number = 0; number < MIN(commands->added, COMMANDS_MAX); number++)
+        leave_batch(command_at(commands, number));
+    g_free(commands->ring);
+    g_hash_table_unref(commands->by_id);
+}
+
+struct command *commands_add(struct commands *commands, const struct event *call)
+{
+    struct command *command = command_at(commands, commands->added++);
+
+    if (command->id)
+        g_hash_table_remove(commands->by_id, command);
+    leave_batch(command);
+    *command = (struct command){
+        .id = call->call.command,
+        .sample = UINT64_MAX,
+        .called_ns = call->time_ns,
+        .process = call->process,
+        .tid = call->tid,
+    };
+    g_hash_table_add(commands->by_id, command);
+    return command;
+}
+
+struct command *commands_find(const struct commands *commands, uint64_t id)
+{
+    return g_hash_table_lookup(commands->by_id, &id);
+}
+
+static void add_to_batch(struct batch *batch, const struct command *command)
+{
+    struct device_event *sum = &batch->sum;
+
+    sum->duration_ns += command->device_ns;
+    sum->queue = command->queue;
+    sum->source = sum->source ? MIN(sum->source, command->source) : command->source;
+}
+
+static void credit_if_whole(const struct batch *batch, struct rows *rows)
+{
+    if (!batch->waiting && batch->sum.source)
+        rows_add_device_time(rows, batch->tally, &batch->sum);
+}
+
+void commands_executed(struct command *command, const struct device_event *device,
+                       struct rows *rows)
+{
+    command->device_ns = device->duration_ns;
+    command->queue = device->queue;
+    command->source = device->source;
+    if (!command->batch)
+        return;
+    add_to_batch(command->batch, command);
+    command->batch->waiting--;
+    credit_if_whole(command->batch, rows);
+    leave_batch(command);
+}
+
+/* False if the command waits for another library call, one nested in this one. */
+static bool join_batch(struct batch *batch, struct command *command)
+{
+    if (command->batch)
+        return false;
+    if (command->source) {
+        add_to_batch(batch, command);
+    } else {
+        command->batch = g_rc_box_acquire(batch);
+        batch->waiting++;
+    }
+    return true;
+}
+
+/* Whether all the commands that the call queued are now in the batch. */
+static bool gather(struct commands *commands, const struct event *call, struct batch *batch)
+{
+    for (uint64_t back = 1; back <= MIN(commands->added, COMMANDS_MAX); back++) {
+        struct command *command = command_at(commands, commands->added - back);
+        bool is_own = command->process == call->process && command->tid == call->tid;
+
+        if (command->called_ns + (is_own ? 0 : DISORDER_NS) < call->time_ns)
+            return true;
+        if (is_own && !join_batch(batch, command))
+            return false;
+    }
+    return commands->added <= COMMANDS_MAX;
+}
+
+void commands_adopt(struct commands *commands, const struct event *library_call,
+                    struct tally *tally, struct rows *rows)
+{
+    struct batch *batch = g_rc_box_new0(struct batch);
+
+    batch->tally = tally;
+    batch->sum.work = library_call->call.work;
+    batch->sum.flags = call_work_flags(library_call->call.flags);
+    if (!gather(commands, library_call, batch))
+        batch->waiting++; /* for good */
+    credit_if_whole(batch, rows);
+    g_rc_box_release(batch);
+}

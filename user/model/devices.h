@@ -1,0 +1,35 @@
+/* The GPU side as a whole: bandwidth by direction, how busy each device was, and how it is used. */
+#pragma once
+
+#include "model/rows.h"
+
+#define WATCHED_THREADS 256U
+
+struct devices {
+    const struct catalog *catalog;
+    GPtrArray *devices;
+    struct coverage bounds[DIRECTION_D2D + 1];
+    struct gpu_habits habits;
+    GHashTable *builders; /* process ids */
+    uint64_t issued;
+    uint64_t executed;
+    struct {
+        uint32_t tid;
+        uint32_t launches; /* since its last wait */
+    } threads[WATCHED_THREADS];
+};
+
+void devices_init(struct devices *devices, const struct catalog *catalog);
+void devices_clear(struct devices *devices);
+
+void devices_add_call(struct devices *devices, const struct operation *operation,
+                      const struct event *event);
+/* `start_ns` counts from the start of tracing. */
+void devices_add_execution(struct devices *devices, const struct device_event *device,
+                           uint64_t start_ns);
+void devices_add_bound(struct devices *devices, struct tally *tally,
+                       const struct bound_event *bound, uint64_t start_ns);
+
+/* After rows_report. `peaks` maps a device's name to its struct peak_event. */
+void devices_report(const struct devices *devices, const struct rows *rows, GHashTable *peaks,
+                    struct report *report);

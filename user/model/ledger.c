@@ -1,0 +1,402 @@
+#include "model/ledger.h"
+
+#include "model/caches.h"
+#include "model/counters.h"
+#include "model/memory.h"
+#include "model/tree.h"
+
+#define RECENT_CALLS 20U
+#define HELD_COUNTERS_MAX 1024U
+
+struct ledger *ledger_new(const struct catalog *catalog, const struct model_options *options,
+                          const struct run_clock *clock)
+{
+    struct ledger *ledger = g_new0(struct ledger, 1);
+
+    ledger->catalog = catalog;
+    ledger->options = options;
+    ledger->clock = clock;
+    ledger->operations = g_array_new(FALSE, TRUE, sizeof(struct operation_state));
+    ledger->rows = rows_new(catalog, options);
+    ledger->tree = tree_new();
+    ledger->weights = weights_new(catalog);
+    ledger->commands = commands_new();
+    devices_init(&ledger->devices, catalog);
+    ledger->caches = caches_new();
+    ledger->held_counters = g_array_new(FALSE, FALSE, sizeof(struct event));
+    return ledger;
+}
+
+void ledger_free(struct ledger *ledger)
+{
+    g_array_unref(ledger->operations);
+    rows_clear(&ledger->rows);
+    keyed_table_clear(&ledger->tree);
+    weights_clear(&ledger->weights);
+    commands_clear(&ledger->commands);
+    devices_clear(&ledger->devices);
+    keyed_table_clear(&ledger->caches);
+    counters_free(ledger->counters);
+    g_array_unref(ledger->held_counters);
+    g_free(ledger->recent.calls);
+    g_free(ledger);
+}
+
+static struct operation_state *state_of(struct ledger *ledger, uint32_t operation)
+{
+    if (operation >= ledger->operations->len)
+        g_array_set_size(ledger->operations, operation + 1);
+    return &g_array_index(ledger->operations, struct operation_state, operation);
+}
+
+static bool keeps_next(const struct model_options *options, uint64_t calls)
+{
+    return kept_of(options, calls + 1) > kept_of(options, calls);
+}
+
+static bool keeps_all(const struct model_options *options)
+{
+    return !options->warmup && !options->iterations;
+}
+
+/* For what happens inside a call, which is reported before that call's end. */
+static bool keeps_running_call(struct ledger *ledger, const struct event *event)
+{
+    return keeps_next(ledger->options, state_of(ledger, event->operation)->calls);
+}
+
+static struct weighted_stack *stack_of(struct ledger *ledger, const struct event *event,
+                                       const struct tally *tally)
+{
+    bool is_by_process =
+        (ledger->options->splits & SPLIT_PROCESS) && !(tally && !tally->row.process);
+
+    return weights_of(&ledger->weights, event, is_by_process);
+}
+
+/* Adds calls to the two views that show where they were made: the tree and the stacks. */
+static void add_to_places(struct ledger *ledger, const struct event *event,
+                          const struct tally *tally, const struct total_event *calls,
+                          uint64_t new_calls)
+{
+    struct tree_node *node = tree_node_of(&ledger->tree, event);
+    struct weighted_stack *stack = stack_of(ledger, event, tally);
+    bool is_timed = call_is_timed(calls->flags);
+
+    stack->calls += new_calls;
+    stack->bytes += calls->bytes;
+    stack->self_ns += is_timed ? calls->self_ns : 0;
+    if (node)
+        node->count += new_calls;
+    if (node && is_timed) {
+        node->timed += calls->count;
+        node->total_ns += calls->total_ns;
+        node->self_ns += calls->self_ns;
+    }
+}
+
+static struct single_call single_call_of(const struct ledger *ledger, const struct event *event)
+{
+    return (struct single_call){
+        .start_ns = run_clock_place(ledger->clock, event->time_ns),
+        .operation = event->operation,
+        .process = event->process,
+        .parent = event->parent,
+        .stack = event->stack,
+        .tid = event->tid,
+    };
+}
+
+static void keep_single_call(struct ledger *ledger, const struct event *event, struct tally *tally,
+                             struct command *command)
+{
+    const struct call_event *call = &event->call;
+    bool is_sample =
+        ledger->options->detailed && call->duration_ns >= ledger->options->min_duration_ns;
+
+    if (!is_sample && call->duration_ns <= ledger->slowest.threshold_ns)
+        return;
+    struct single_call single = single_call_of(ledger, event);
+    single.duration_ns = call->duration_ns;
+    single.bytes = work_bytes(call_work_flags(call->flags), &call->work);
+    single.shape = call->shape;
+    single.tags = call->tags;
+    single.error = call->flags & CALL_FAILED ? call->error : 0;
+    slowest_calls_add(&ledger->slowest, &single);
+    if (!is_sample)
+        return;
+    if (command)
+        command->sample = tally->samples.added;
+    rows_add_sample(&ledger->rows, tally, &single);
+    latest_calls_add(&ledger->recent, &single, RECENT_CALLS, &(uint32_t){RECENT_CALLS});
+}
+
+static bool in_same_span(const struct event *one, const struct event *other)
+{
+    return one->tid == other->tid && one->operation == other->operation &&
+           one->parent == other->parent && one->process == other->process;
+}
+
+static void count_in_row(struct ledger *ledger, const struct event *counter, struct tally *tally)
+{
+    counters_add(&tally->row.counters, catalog_label(ledger->catalog, counter->label),
+                 counter->counter.amount);
+}
+
+/* Gives the counters held for the call to its row; with no call, all to rows without tags. */
+static void release_counters(struct ledger *ledger, const struct event *call, struct tally *tally)
+{
+    for (guint i = ledger->held_counters->len; i > 0; i--) {
+        const struct event *held = &g_array_index(ledger->held_counters, struct event, i - 1);
+
+        if (call && !in_same_span(held, call))
+            continue;
+        count_in_row(ledger, held, call ? tally : rows_tally(&ledger->rows, held, 0, 0));
+        g_array_remove_index_fast(ledger->held_counters, i - 1);
+    }
+}
+
+static bool hold_counter(struct ledger *ledger, const struct event *event)
+{
+    for (guint i = 0; i < ledger->held_counters->len; i++) {
+        struct event *held = &g_array_index(ledger->held_counters, struct event, i);
+
+        if (held->label == event->label && in_same_span(held, event)) {
+            held->counter.amount =
+                (int64_t)((uint64_t)held->counter.amount + (uint64_t)event->counter.amount);
+            return true;
+        }
+    }
+    if (ledger->held_counters->len >= HELD_COUNTERS_MAX)
+        return false;
+    g_array_append_vals(ledger->held_counters, event, 1);
+    return true;
+}
+
+static void add_counter(struct ledger *ledger, const struct event *event)
+{
+    const char *name = catalog_label(ledger->catalog, event->label);
+
+    if (!event->operation) {
+        counters_add(&ledger->counters, name, event->counter.amount);
+        return;
+    }
+    if (!keeps_running_call(ledger, event))
+        return;
+    struct tree_node *node = tree_node_of(&ledger->tree, event);
+    if (node)
+        counters_add(&node->counters, name, event->counter.amount);
+    if (!(ledger->options->splits & SPLIT_TAG) || !hold_counter(ledger, event))
+        count_in_row(ledger, event, rows_tally(&ledger->rows, event, 0, 0));
+}
+
+static void add_call(struct ledger *ledger, const struct event *event)
+{
+    const struct call_event *call = &event->call;
+    struct operation_state *state = state_of(ledger, event->operation);
+    struct command *command = call->command ? commands_add(&ledger->commands, event) : NULL;
+    const struct operation *operation = catalog_operation(ledger->catalog, event->operation);
+    bool is_resumed = call->flags & CALL_RESUMED;
+
+    if (operation->backend != BACKEND_CPU)
+        devices_add_call(&ledger->devices, operation, event);
+    if (!is_resumed && !keeps_next(ledger->options, state->calls++))
+        return;
+    struct tally *tally = rows_tally(&ledger->rows, event, call->shape, call->tags);
+    if (is_resumed && !tally->row.unfinished && !keeps_all(ledger->options))
+        return;
+    struct total_event one = {
+        .count = 1,
+        .total_ns = call->duration_ns,
+        .self_ns = call->self_ns,
+        .bytes = work_bytes(call_work_flags(call->flags), &call->work),
+        .flags = call->flags,
+    };
+    add_to_places(ledger, event, tally, &one, rows_add_call(&ledger->rows, tally, event));
+    release_counters(ledger, event, tally);
+    if (command)
+        command->tally = tally;
+    if (!call_is_timed(call->flags))
+        return;
+    keep_single_call(ledger, event, tally, command);
+    if ((call->flags & CALL_ASYNCHRONOUS) && !is_command(operation) && !command &&
+        call_work_flags(call->flags))
+        commands_adopt(&ledger->commands, event, tally, &ledger->rows);
+}
+
+static void add_total(struct ledger *ledger, const struct event *event)
+{
+    struct total_event total = event->total;
+    struct operation_state *state = state_of(ledger, event->operation);
+    uint64_t kept_before = kept_of(ledger->options, state->calls);
+
+    /* Sums cannot be cut at the edge of --warmup or --iterations, and so are left out there. */
+    if (kept_of(ledger->options, state->calls + total.count) - kept_before != total.count) {
+        state->calls +=
+            MIN(total.count, ledger->options->warmup - MIN(ledger->options->warmup, state->calls));
+        return;
+    }
+    struct tally *tally = rows_tally(&ledger->rows, event, 0, 0);
+    uint64_t count_before = tally->row.count;
+
+    rows_add_total(&ledger->rows, tally, &total);
+    state->calls += tally->row.count - count_before;
+    total.bytes = call_work_flags(total.flags) & CALL_HAS_BYTES ? total.bytes : 0;
+    add_to_places(ledger, event, tally, &total, tally->row.count - count_before);
+}
+
+static struct tally *tally_of_execution(struct ledger *ledger, const struct event *event,
+                                        const struct command *command)
+{
+    if (command)
+        return command->tally;
+    if (!keeps_next(ledger->options, state_of(ledger, event->operation)->executions_without_call++))
+        return NULL;
+    return rows_tally(&ledger->rows, event, event->device.shape, 0);
+}
+
+static void keep_execution(struct ledger *ledger, const struct event *event, struct tally *tally,
+                           const struct command *command)
+{
+    struct single_call *sample =
+        command ? latest_calls_find(&tally->samples, command->sample) : NULL;
+    struct single_call single = single_call_of(ledger, event);
+
+    if (sample)
+        sample->device_ns = event->device.duration_ns;
+    single.device_ns = event->device.duration_ns;
+    single.bytes = work_bytes(event->device.flags, &event->device.work);
+    single.shape = event->device.shape;
+    slowest_calls_add(&ledger->slowest, &single);
+    if (!sample && ledger->options->detailed && ledger->options->min_duration_ns &&
+        single.device_ns >= ledger->options->min_duration_ns)
+        rows_add_sample(&ledger->rows, tally, &single);
+}
+
+static void add_execution(struct ledger *ledger, const struct event *event)
+{
+    const struct device_event *device = &event->device;
+    const struct operation *operation = catalog_operation(ledger->catalog, event->operation);
+    struct command *command = commands_find(&ledger->commands, device->command);
+    uint64_t start_ns = run_clock_place(ledger->clock, event->time_ns);
+
+    devices_add_execution(&ledger->devices, device, start_ns);
+    if (operation->kind == KIND_TRANSFER && (device->flags & CALL_HAS_BYTES))
+        history_add_transfer(&ledger->history, operation->direction, device->work.bytes, start_ns,
+                             device->duration_ns);
+    if (command)
+        commands_executed(command, device, &ledger->rows);
+    struct tally *tally = tally_of_execution(ledger, event, command);
+    if (!tally)
+        return;
+    /* The device may know a name that the call did not. */
+    if (tally->row.operation_id != event->operation) {
+        tally = rows_tally(&ledger->rows, event, device->shape, 0);
+        command = NULL;
+    }
+    rows_add_device_time(&ledger->rows, tally, device);
+    if (device->enqueued_ns)
+        stats_add(&tally->row.queued, event->time_ns - MIN(event->time_ns, device->enqueued_ns));
+    keep_execution(ledger, event, tally, command);
+
+    struct tree_node *node = tree_node_of(&ledger->tree, event);
+    struct weighted_stack *stack = stack_of(ledger, event, tally);
+    if (node)
+        node->device_ns += device->duration_ns;
+    stack->device_ns += device->duration_ns;
+    stack->bytes += work_bytes(device->flags & ~tally->asked.flags, &device->work);
+}
+
+static void add_bound(struct ledger *ledger, const struct event *event)
+{
+    const struct bound_event *bound = &event->bound;
+    uint64_t start_ns = run_clock_place(ledger->clock, event->time_ns);
+    struct operation_state *state = state_of(ledger, event->operation);
+    uint64_t before = state->executions_without_call;
+
+    history_add_transfer(&ledger->history,
+                         catalog_operation(ledger->catalog, event->operation)->direction,
+                         bound->bytes, start_ns, bound->duration_ns);
+    state->executions_without_call += bound->count;
+    if (keeps_all(ledger->options) ||
+        kept_of(ledger->options, before + bound->count) > kept_of(ledger->options, before))
+        devices_add_bound(&ledger->devices, rows_tally(&ledger->rows, event, 0, 0), bound,
+                          start_ns);
+}
+
+static void add_cpu_sample(struct ledger *ledger, const struct event *event)
+{
+    struct weighted_stack *stack = stack_of(ledger, event, NULL);
+
+    stack->samples++;
+    stack->cpu_ns += event->sample.period_ns;
+}
+
+static void add_heap_of_operation(struct ledger *ledger, const struct event *event)
+{
+    if (event->operation && event->memory.space == MEMORY_HEAP && keeps_running_call(ledger, event))
+        memory_use_add(&rows_tally(&ledger->rows, event, 0, 0)->row.heap, &event->memory);
+}
+
+static void add_probe_cost(struct operation_state *state, const struct probe_cost_event *cost)
+{
+    state->has_probe_cost = true;
+    state->probe_cost.own_ns += cost->own_ns;
+    state->probe_cost.children_ns += cost->children_ns;
+}
+
+static void add_loss(struct loss_event *lost, const struct loss_event *loss)
+{
+    lost->events += loss->events;
+    lost->uncounted += loss->uncounted;
+    lost->stacks += loss->stacks;
+    lost->cut_stacks += loss->cut_stacks;
+}
+
+void ledger_accept(struct ledger *ledger, const struct event *event)
+{
+    switch (event->type) {
+    case EVENT_CALL:
+        add_call(ledger, event);
+        break;
+    case EVENT_TOTAL:
+        add_total(ledger, event);
+        break;
+    case EVENT_DEVICE:
+        add_execution(ledger, event);
+        break;
+    case EVENT_BOUND:
+        add_bound(ledger, event);
+        break;
+    case EVENT_SAMPLE:
+        add_cpu_sample(ledger, event);
+        break;
+    case EVENT_MEMORY:
+        add_heap_of_operation(ledger, event);
+        break;
+    case EVENT_CACHE:
+        caches_add(&ledger->caches, event);
+        break;
+    case EVENT_COUNTER:
+        add_counter(ledger, event);
+        break;
+    case EVENT_PROBE_COST:
+        add_probe_cost(state_of(ledger, event->operation), &event->probe_cost);
+        break;
+    case EVENT_OVERHEAD:
+        ledger->overhead.probes_ns += event->overhead.probes_ns;
+        ledger->overhead.elapsed_ns += event->overhead.elapsed_ns;
+        break;
+    case EVENT_LOSS:
+        add_loss(&ledger->lost, &event->loss);
+        break;
+    case EVENT_STOP:
+        release_counters(ledger, NULL, NULL);
+        /* The next run's commands have ids and a clock of their own. */
+        commands_clear(&ledger->commands);
+        ledger->commands = commands_new();
+        break;
+    default:
+        break;
+    }
+}

@@ -1,0 +1,58 @@
+/* Everything that is measured, and that a reset therefore forgets. */
+#pragma once
+
+#include "model/commands.h"
+#include "model/devices.h"
+#include "model/history.h"
+#include "model/model.h"
+#include "model/run_clock.h"
+#include "model/weights.h"
+
+/* What holds for an operation across its rows. */
+struct operation_state {
+    uint64_t calls; /* also those that --warmup and --iterations left out */
+    uint64_t executions_without_call;
+    bool has_probe_cost;
+    struct probe_cost_event probe_cost;
+};
+
+struct ledger {
+    const struct catalog *catalog;
+    const struct model_options *options;
+    const struct run_clock *clock;
+
+    GArray *operations; /* struct operation_state by id */
+    struct rows rows;
+    struct keyed_table tree;
+    struct weights weights;
+    struct commands commands;
+    struct devices devices;
+    struct history history;
+    struct keyed_table caches;
+    GArray *counters;      /* those outside any span */
+    GArray *held_counters; /* struct event: waiting for the tags of their span */
+    struct slowest_calls slowest;
+    struct latest_calls recent;
+    struct loss_event lost;
+    struct overhead_event overhead;
+};
+
+/* How many of an operation's first `calls` calls --warmup and --iterations keep. */
+static inline uint64_t kept_of(const struct model_options *options, uint64_t calls)
+{
+    uint64_t warm = calls - MIN(calls, options->warmup);
+
+    return options->iterations ? MIN(warm, options->iterations) : warm;
+}
+
+struct ledger *ledger_new(const struct catalog *catalog, const struct model_options *options,
+                          const struct run_clock *clock);
+void ledger_free(struct ledger *ledger);
+
+void ledger_accept(struct ledger *ledger, const struct event *event);
+
+struct progress ledger_progress(const struct ledger *ledger);
+
+/* The report's times must be set. Leaves its rows in no order and without titles. */
+void ledger_report(const struct ledger *ledger, GHashTable *peaks, enum report_scope scope,
+                   struct report *report);

@@ -1,0 +1,267 @@
+/* Follows the run itself and what outlasts a reset, and leaves the measurements to the ledger. */
+#include "model/model.h"
+
+#include "model/findings.h"
+#include "model/ledger.h"
+#include "model/memory.h"
+#include "model/summary.h"
+
+#include <math.h>
+
+#define THREAD_NAMES_MAX 65536U
+#define WARNINGS_MAX 1000U
+
+struct thread_name {
+    struct key key; /* process, tid */
+    uint32_t label;
+};
+
+struct model {
+    const struct catalog *catalog;
+    struct model_options options;
+    struct ledger *ledger;
+    struct memory memory;
+
+    struct run_clock clock;
+    bool has_stopped;
+    bool is_paused;
+    uint64_t since_ns; /* the last start, pause or resumption, on the run clock's axis */
+    uint64_t reset_ns; /* on the events' clock */
+    struct coverage traced;
+    uint64_t paused_ns;
+
+    /* The first three hold bare keys: ids in the order of their first mention. */
+    struct keyed_table processes;
+    struct keyed_table warnings;
+    struct keyed_table dropped;
+    struct keyed_table thread_names;
+    GHashTable *peaks;
+};
+
+struct model *model_new(const struct catalog *catalog, const struct model_options *options)
+{
+    struct model *model = g_new0(struct model, 1);
+
+    model->catalog = catalog;
+    model->options = *options;
+    model->ledger = ledger_new(catalog, &model->options, &model->clock);
+    model->memory = memory_new();
+    model->has_stopped = true;
+    model->processes = keyed_table_new(sizeof(struct key), G_MAXUINT, g_free);
+    model->warnings = keyed_table_new(sizeof(struct key), WARNINGS_MAX, g_free);
+    model->dropped = keyed_table_new(sizeof(struct key), G_MAXUINT, g_free);
+    model->thread_names = keyed_table_new(sizeof(struct thread_name), THREAD_NAMES_MAX, g_free);
+    model->peaks = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
+    return model;
+}
+
+void model_free(struct model *model)
+{
+    if (!model)
+        return;
+    ledger_free(model->ledger);
+    memory_clear(&model->memory);
+    coverage_clear(&model->traced);
+    keyed_table_clear(&model->processes);
+    keyed_table_clear(&model->warnings);
+    keyed_table_clear(&model->dropped);
+    keyed_table_clear(&model->thread_names);
+    g_hash_table_unref(model->peaks);
+    g_free(model);
+}
+
+/* Books the time since the last change as traced or paused. */
+static void close_stretch(struct model *model, uint64_t time_ns)
+{
+    uint64_t now_ns = MAX(run_clock_place(&model->clock, time_ns), model->since_ns);
+
+    if (!model->has_stopped && model->is_paused)
+        model->paused_ns += now_ns - model->since_ns;
+    else if (!model->has_stopped)
+        coverage_add(&model->traced, model->since_ns, now_ns);
+    model->since_ns = now_ns;
+}
+
+static void start(struct model *model, const struct event *event)
+{
+    run_clock_start(&model->clock, event);
+    model->since_ns = run_clock_place(&model->clock, event->time_ns);
+    model->has_stopped = model->is_paused = false;
+    model->reset_ns = 0;
+}
+
+static void note_memory_level(struct model *model, enum memory_space space, uint64_t time_ns)
+{
+    if (model->memory.use[space].is_measured)
+        history_set_level(&model->ledger->history, space, model->memory.use[space].live_bytes,
+                          run_clock_place(&model->clock, time_ns));
+}
+
+static void reset(struct model *model, const struct event *event)
+{
+    ledger_free(model->ledger);
+    model->ledger = ledger_new(model->catalog, &model->options, &model->clock);
+    run_clock_restart(&model->clock, event->time_ns);
+    coverage_clear(&model->traced);
+    model->since_ns = model->paused_ns = 0;
+    model->reset_ns = event->time_ns;
+    memory_accept(&model->memory, event);
+    for (int space = 0; space <= MEMORY_HEAP; space++)
+        note_memory_level(model, space, event->time_ns);
+}
+
+static bool began_before_reset(const struct model *model, const struct event *event)
+{
+    if (event->type == EVENT_DEVICE && event->device.enqueued_ns)
+        return event->device.enqueued_ns < model->reset_ns;
+    return event->time_ns < model->reset_ns;
+}
+
+static void name_thread(struct model *model, const struct event *event)
+{
+    if (!(model->options.splits & SPLIT_THREAD))
+        return;
+    struct thread_name *name =
+        keyed_table_get(&model->thread_names, &(struct key){{event->process, event->tid}});
+    if (name)
+        name->label = event->label;
+}
+
+static void accept(void *self, const struct event *event)
+{
+    struct model *model = self;
+
+    switch (event->type) {
+    case EVENT_CALL:
+    case EVENT_DEVICE:
+    case EVENT_BOUND:
+    case EVENT_SAMPLE:
+        if (began_before_reset(model, event))
+            return;
+        break;
+    case EVENT_START:
+        start(model, event);
+        break;
+    case EVENT_STOP:
+        close_stretch(model, event->time_ns);
+        model->has_stopped = true;
+        break;
+    case EVENT_PAUSE:
+    case EVENT_RESUME:
+        close_stretch(model, event->time_ns);
+        model->is_paused = event->type == EVENT_PAUSE;
+        break;
+    case EVENT_RESET:
+        reset(model, event);
+        break;
+    case EVENT_PROCESS:
+        keyed_table_get(&model->processes, &(struct key){{event->process}});
+        break;
+    case EVENT_PROCESS_EXIT:
+        memory_accept(&model->memory, event);
+        break;
+    case EVENT_THREAD:
+        name_thread(model, event);
+        break;
+    case EVENT_MEMORY:
+        memory_accept(&model->memory, event);
+        note_memory_level(model, event->memory.space, event->time_ns);
+        break;
+    case EVENT_PEAK:
+        g_hash_table_insert(model->peaks, (void *)catalog_label(model->catalog, event->label),
+                            g_memdup2(&event->peak, sizeof(event->peak)));
+        break;
+    case EVENT_DROPPED:
+        keyed_table_get(&model->dropped, &(struct key){{event->operation}});
+        break;
+    case EVENT_WARNING:
+        keyed_table_get(&model->warnings, &(struct key){{event->label}});
+        break;
+    default:
+        break;
+    }
+    ledger_accept(model->ledger, event);
+}
+
+struct sink model_sink(struct model *model)
+{
+    return (struct sink){accept, model};
+}
+
+struct progress model_progress(const struct model *model)
+{
+    return ledger_progress(model->ledger);
+}
+
+static uint32_t id_at(const struct keyed_table *ids, guint index)
+{
+    return ((const struct key *)ids->entries->pdata[index])->parts[0];
+}
+
+static void report_times(const struct model *model, uint64_t now_ns, struct report *report)
+{
+    uint64_t end_ns = MAX(run_clock_place(&model->clock, now_ns), model->since_ns);
+    uint64_t open_ns = model->has_stopped ? 0 : end_ns - model->since_ns;
+
+    report->wall_clock_ns = model->clock.wall_clock_ns;
+    report->duration_ns = model->traced.covered_ns + (model->is_paused ? 0 : open_ns);
+    report->paused_ns = model->paused_ns + (model->is_paused ? open_ns : 0);
+}
+
+static void report_warnings(const struct model *model, struct report *report)
+{
+    static const char *const tables[TABLE_COUNT] = {
+        [TABLE_LABELS] = "tags, shapes and other labels",
+        [TABLE_OPERATIONS] = "operations",
+        [TABLE_PROCESSES] = "processes",
+        [TABLE_FRAMES] = "stack frames",
+        [TABLE_STACKS] = "stacks",
+        [TABLE_PATHS] = "places in the call tree",
+        [TABLE_QUEUES] = "queues",
+    };
+
+    for (guint i = 0; i < model->warnings.entries->len; i++)
+        report_warn(report, "%s", catalog_label(model->catalog, id_at(&model->warnings, i)));
+    if (model->warnings.overflowed)
+        report_warn(report, "only the first %u warnings were kept", WARNINGS_MAX);
+    for (int table = 0; table < TABLE_COUNT; table++)
+        if (catalog_overflowed(model->catalog, table))
+            report_warn(report, "too many distinct %s; later ones are counted together",
+                        tables[table]);
+}
+
+static void annotate_rows(const struct model *model, struct report *report)
+{
+    for (guint i = 0; i < report->rows->len; i++) {
+        struct row *row = report->rows->pdata[i];
+        const struct thread_name *thread =
+            keyed_table_find(&model->thread_names, &(struct key){{row->process_id, row->tid}});
+
+        row->partial = keyed_table_find(&model->dropped, &(struct key){{row->operation_id}});
+        if (thread && thread->label)
+            row->thread = catalog_label(model->catalog, thread->label);
+        /* Its calls stopped being counted at some point of the run, so the quotient means nothing.
+         */
+        if (row->partial)
+            row->ops_per_second = NAN;
+    }
+}
+
+struct report *model_report(const struct model *model, uint64_t now_ns, enum report_scope scope)
+{
+    struct report *report = report_new(model->catalog, &model->options);
+
+    report_times(model, now_ns, report);
+    for (guint i = 0; i < model->processes.entries->len; i++)
+        g_array_append_vals(report->processes, &(uint32_t){id_at(&model->processes, i)}, 1);
+    for (int space = 0; space <= MEMORY_HEAP; space++)
+        report->memory[space] = model->memory.use[space];
+    report->dropped_operations = model->dropped.entries->len;
+    report_warnings(model, report);
+    ledger_report(model->ledger, model->peaks, scope, report);
+    annotate_rows(model, report);
+    summarise(report);
+    if (scope == REPORT_WHOLE)
+        findings_report(report);
+    return report;
+}

@@ -1,0 +1,180 @@
+#include "model/report.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "model/counters.h"
+
+void row_clear(struct row *row)
+{
+    g_free(row->title);
+    stats_clear(&row->host);
+    stats_clear(&row->device);
+    stats_clear(&row->queued);
+    counters_free(row->counters);
+    if (row->samples)
+        g_array_unref(row->samples);
+}
+
+static void free_row(void *row)
+{
+    row_clear(row);
+    g_free(row);
+}
+
+static void clear_device(void *device)
+{
+    g_free(((struct device_use *)device)->peak);
+}
+
+static void clear_node(void *node)
+{
+    counters_free(((struct tree_node *)node)->counters);
+}
+
+static void clear_hot_function(void *function)
+{
+    g_free(((struct hot_function *)function)->pattern);
+}
+
+static void clear_finding(void *finding)
+{
+    g_free(((struct finding *)finding)->text);
+}
+
+static GArray *array_of(size_t element_size, GDestroyNotify clear)
+{
+    GArray *array = g_array_new(FALSE, FALSE, element_size);
+
+    g_array_set_clear_func(array, clear);
+    return array;
+}
+
+struct report *report_new(const struct catalog *catalog, const struct model_options *options)
+{
+    struct report report = {
+        .catalog = catalog,
+        .options = *options,
+        .processes = array_of(sizeof(uint32_t), NULL),
+        .rows = g_ptr_array_new_with_free_func(free_row),
+        .summary.bottlenecks = g_ptr_array_new(),
+        .intervals = array_of(sizeof(struct interval), NULL),
+        .devices = array_of(sizeof(struct device_use), clear_device),
+        .caches = array_of(sizeof(struct cache), NULL),
+        .counters = array_of(sizeof(struct counter), NULL),
+        .tree = array_of(sizeof(struct tree_node), clear_node),
+        .stacks = array_of(sizeof(struct weighted_stack), NULL),
+        .hot_functions = array_of(sizeof(struct hot_function), clear_hot_function),
+        .slowest_calls = array_of(sizeof(struct single_call), NULL),
+        .recent_calls = array_of(sizeof(struct single_call), NULL),
+        .findings = array_of(sizeof(struct finding), clear_finding),
+        .warnings = g_ptr_array_new_with_free_func(g_free),
+    };
+
+    return g_memdup2(&report, sizeof(report));
+}
+
+void report_free(struct report *report)
+{
+    if (!report)
+        return;
+    GArray *arrays[] = {
+        report->processes,     report->intervals,    report->devices,  report->caches,
+        report->counters,      report->tree,         report->stacks,   report->hot_functions,
+        report->slowest_calls, report->recent_calls, report->findings,
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
+        g_array_unref(arrays[i]);
+    g_ptr_array_unref(report->rows);
+    g_ptr_array_unref(report->warnings);
+    g_ptr_array_unref(report->summary.bottlenecks);
+    stats_clear(&report->summary.all);
+    g_free(report);
+}
+
+void report_warn(struct report *report, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    g_ptr_array_add(report->warnings, g_strdup_vprintf(format, args));
+    va_end(args);
+}
+
+const struct stats *row_stats(const struct row *row)
+{
+    return row->device.count ? &row->device : &row->host;
+}
+
+uint64_t row_time_ns(const struct row *row)
+{
+    return MAX(row->host.total_ns, row->device.total_ns);
+}
+
+static void list_text(GString *list, const char *separator, const char *text)
+{
+    g_string_append_printf(list, "%s%s", list->len ? separator : "", text);
+}
+
+/* Says nothing about none. */
+static void list_count(GString *list, const char *separator, uint64_t count, const char *what)
+{
+    g_autofree char *digits = text_count(count);
+    g_autofree char *text = g_strconcat(digits, " ", what, NULL);
+
+    if (count)
+        list_text(list, separator, text);
+}
+
+static char *text_if_any(GString *list)
+{
+    return g_string_free(list, list->len == 0);
+}
+
+char *row_caveats(const struct row *row)
+{
+    GString *list = g_string_new(row->partial ? "partial" : "");
+    uint64_t succeeded = row->count - MIN(row->count, row->errors);
+
+    list_count(list, ", ", row->errors, "failed");
+    if (row->last_error)
+        g_string_append_printf(list, " (last error %d)", row->last_error);
+    list_count(list, ", ", row->unfinished, "unfinished");
+    list_count(list, ", ", row->untimed, "untimed");
+    list_count(list, ", ", row->host.count - row->host.histogram.count, "without detail");
+    if (row->device.count && row->device.count < succeeded) {
+        g_autofree char *timed = text_count(row->device.count);
+        g_autofree char *all = text_count(succeeded);
+        g_autofree char *text = g_strdup_printf("device time of %s of %s", timed, all);
+
+        list_text(list, ", ", text);
+    }
+    return text_if_any(list);
+}
+
+char *report_losses(const struct report *report)
+{
+    GString *list = g_string_new(NULL);
+
+    list_count(list, "; ", report->lost.events,
+               "calls lost their detail (counts and totals are exact; percentiles, stacks and "
+               "the timeline lack them)");
+    list_count(list, "; ", report->lost.uncounted, "events were lost and are not counted");
+    list_count(list, "; ", report->lost.stacks, "stacks were lost");
+    list_count(list, "; ", report->lost.cut_stacks, "stacks were cut short");
+    list_count(list, "; ", report->dropped_operations,
+               "operations are partial (the overhead budget removed their probes)");
+    return text_if_any(list);
+}
+
+char *report_timestamp(const struct report *report)
+{
+    g_autoptr(GDateTime) time =
+        g_date_time_new_from_unix_utc((gint64)(report->wall_clock_ns / NS_PER_S));
+
+    return g_date_time_format_iso8601(time);
+}
+
+const char *time_source_name(enum time_source source)
+{
+    return source == SOURCE_RUNTIME ? "runtime" : "device";
+}

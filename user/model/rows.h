@@ -1,0 +1,63 @@
+/* The table of operations: which row an event belongs to, and what it adds there. */
+#pragma once
+
+#include "model/coverage.h"
+#include "model/samples.h"
+#include "model/table.h"
+#include "model/work.h"
+
+#define SPLIT_ROWS_MAX 4096U
+
+/* A row while it is being added up. */
+struct tally {
+    struct key key;
+    struct row row;
+    struct work_sum asked;
+    struct work_sum timed;
+    uint64_t slow_on_device;
+    uint64_t bound_bytes;
+    struct coverage bounds;
+    const char *device; /* where its commands ran; "" if on several */
+    uint64_t first_ns;
+    uint64_t last_ns;
+    struct latest_calls samples;
+};
+
+struct rows {
+    const struct catalog *catalog;
+    const struct model_options *options;
+    struct keyed_table tallies;
+    uint32_t sample_budget;
+};
+
+struct rows rows_new(const struct catalog *catalog, const struct model_options *options);
+void rows_clear(struct rows *rows);
+
+struct tally *rows_tally(struct rows *rows, const struct event *event, uint32_t shape,
+                         uint32_t tags);
+
+/* Returns how many calls are new: none, if this only ends a call that was counted before. */
+uint64_t rows_add_call(struct rows *rows, struct tally *tally, const struct event *event);
+void rows_add_total(struct rows *rows, struct tally *tally, const struct total_event *total);
+void rows_add_sample(struct rows *rows, struct tally *tally, const struct single_call *call);
+void rows_add_device_time(struct rows *rows, struct tally *tally,
+                          const struct device_event *device);
+
+/* Fills report.rows with one row for each tally, in the same order and with no title yet. */
+void rows_report(const struct rows *rows, struct report *report, bool with_samples);
+
+static inline bool call_is_timed(uint32_t flags)
+{
+    return !(flags & (CALL_UNFINISHED | CALL_UNTIMED));
+}
+
+/* The flags of the work that the call is known to have done or queued. */
+static inline uint32_t call_work_flags(uint32_t flags)
+{
+    return flags & (CALL_FAILED | CALL_UNFINISHED) ? 0 : flags & WORK_FLAGS;
+}
+
+static inline bool is_command(const struct operation *operation)
+{
+    return operation->kind == KIND_KERNEL || operation->kind == KIND_TRANSFER;
+}

@@ -1,0 +1,111 @@
+#include "model/summary.h"
+
+#include "base/clock.h"
+#include "model/table.h"
+#include "model/work.h"
+
+#include <string.h>
+
+#define BOTTLENECKS_MAX 5U
+
+static const char *distinction(const struct operation *operation)
+{
+    if (operation->direction != DIRECTION_NONE)
+        return direction_name(operation->direction);
+    return operation->object[0] ? operation->object : operation_kind_name(operation->kind);
+}
+
+static char *title_of(const struct row *row, bool has_namesake, unsigned splits)
+{
+    g_autoptr(GPtrArray) parts = g_ptr_array_new_with_free_func(g_free);
+
+    if (has_namesake)
+        g_ptr_array_add(parts, g_strdup(distinction(row->operation)));
+    if (row->process && ((splits & SPLIT_PROCESS) || !row->tid))
+        g_ptr_array_add(parts, g_strdup_printf("%s %u", row->process->name, row->process->pid));
+    if (row->tid)
+        g_ptr_array_add(parts,
+                        g_strdup_printf("%s %u", row->thread ? row->thread : "thread", row->tid));
+    if (row->shape)
+        g_ptr_array_add(parts, g_strdup(row->shape));
+    if (row->tags)
+        g_ptr_array_add(parts, g_strdup(row->tags));
+    if (row->is_remainder)
+        g_ptr_array_add(parts, g_strdup("other"));
+    if (!parts->len)
+        return g_strdup(row->operation->name);
+    g_ptr_array_add(parts, NULL);
+    g_autofree char *joined = g_strjoinv(", ", (char **)parts->pdata);
+    return g_strdup_printf("%s [%s]", row->operation->name, joined);
+}
+
+static void give_titles(struct report *report)
+{
+    /* An interned name -> its one operation, or NULL if there are several. */
+    g_autoptr(GHashTable) owners = g_hash_table_new(NULL, NULL);
+
+    for (guint i = 0; i < report->rows->len; i++) {
+        const struct operation *operation = ((struct row *)report->rows->pdata[i])->operation;
+        void *owner = (void *)operation;
+
+        g_hash_table_lookup_extended(owners, operation->name, NULL, &owner);
+        g_hash_table_insert(owners, (void *)operation->name, owner == operation ? owner : NULL);
+    }
+    for (guint i = 0; i < report->rows->len; i++) {
+        struct row *row = report->rows->pdata[i];
+
+        row->title = title_of(row, !g_hash_table_lookup(owners, row->operation->name),
+                              report->options.splits);
+    }
+}
+
+static int largest_first(const void *left, const void *right)
+{
+    const struct row *one = *(struct row *const *)left;
+    const struct row *other = *(struct row *const *)right;
+    int order = DESCENDING(row_time_ns(one), row_time_ns(other));
+
+    if (!order)
+        order = DESCENDING(one->count, other->count);
+    return order ? order : strcmp(one->title, other->title);
+}
+
+static double mean_of(const struct row *row)
+{
+    return stats_mean(row_stats(row));
+}
+
+static int slowest_first(const void *left, const void *right)
+{
+    return DESCENDING(mean_of(*(struct row *const *)left), mean_of(*(struct row *const *)right));
+}
+
+static void add_row(struct summary *summary, struct row *row, uint64_t bottleneck_ns)
+{
+    summary->total_operations += row->count;
+    summary->slow_operations += row->slow;
+    stats_merge(&summary->all, &row->host);
+    if (!row_stats(row)->count)
+        return;
+    if (!summary->slowest || mean_of(row) > mean_of(summary->slowest))
+        summary->slowest = row;
+    if (!summary->fastest || mean_of(row) < mean_of(summary->fastest))
+        summary->fastest = row;
+    if (mean_of(row) > (double)bottleneck_ns)
+        g_ptr_array_add(summary->bottlenecks, row);
+}
+
+void summarise(struct report *report)
+{
+    struct summary *summary = &report->summary;
+
+    give_titles(report);
+    g_ptr_array_sort(report->rows, largest_first);
+    for (guint i = 0; i < report->rows->len; i++)
+        add_row(summary, report->rows->pdata[i], report->options.bottleneck_ns);
+    g_ptr_array_sort(summary->bottlenecks, slowest_first);
+    g_ptr_array_set_size(summary->bottlenecks,
+                         (int)MIN(summary->bottlenecks->len, BOTTLENECKS_MAX));
+    summary->ops_per_second =
+        ratio((double)summary->total_operations * NS_PER_S, (double)report->duration_ns);
+}

@@ -1,0 +1,32 @@
+/* Entries of one size under a key of small numbers, in the order they came, up to a limit. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+struct key {
+    uint32_t parts[6];
+};
+
+/* An entry's first member is its struct key. Entries start as zeros and never move. */
+struct keyed_table {
+    GHashTable *index;
+    GPtrArray *entries;
+    size_t entry_size;
+    guint limit;
+    bool overflowed;
+};
+
+/* `free_entry` must end with g_free. */
+struct keyed_table keyed_table_new(size_t entry_size, guint limit, GDestroyNotify free_entry);
+void keyed_table_clear(struct keyed_table *table);
+
+void *keyed_table_find(const struct keyed_table *table, const struct key *key);
+/* Finds or adds; NULL if that would pass the limit. */
+void *keyed_table_get(struct keyed_table *table, const struct key *key);
+/* Ignores the limit: for keys that take in the overflow, which the catalog's limits keep few. */
+void *keyed_table_get_always(struct keyed_table *table, const struct key *key);
+
+/* For sorting with the largest first. */
+#define DESCENDING(left, right) (((left) < (right)) - ((left) > (right)))

@@ -1,0 +1,80 @@
+#include "model/weights.h"
+
+#include "model/hot_functions.h"
+
+#define STACKS_MAX 131072U
+
+struct entry {
+    struct key key;
+    struct weighted_stack weights;
+};
+
+struct weights weights_new(const struct catalog *catalog)
+{
+    return (struct weights){
+        .catalog = catalog,
+        .stacks = keyed_table_new(sizeof(struct entry), STACKS_MAX, g_free),
+        .namesakes = g_hash_table_new(NULL, NULL),
+    };
+}
+
+void weights_clear(struct weights *weights)
+{
+    keyed_table_clear(&weights->stacks);
+    g_hash_table_unref(weights->namesakes);
+}
+
+static uint32_t namesake(struct weights *weights, uint32_t process)
+{
+    if (!process)
+        return 0;
+    if (process != weights->last_process) {
+        const char *name = catalog_process(weights->catalog, process)->name;
+
+        if (!g_hash_table_contains(weights->namesakes, name))
+            g_hash_table_insert(weights->namesakes, (void *)name, GUINT_TO_POINTER(process));
+        weights->last_process = process;
+        weights->last_namesake = GPOINTER_TO_UINT(g_hash_table_lookup(weights->namesakes, name));
+    }
+    return weights->last_namesake;
+}
+
+struct weighted_stack *weights_of(struct weights *weights, const struct event *event,
+                                  bool is_by_process)
+{
+    uint32_t operation = event->type == EVENT_SAMPLE ? 0 : event->operation;
+    struct key key = {{
+        operation,
+        is_by_process ? event->process : namesake(weights, event->process),
+        event->stack,
+        event->stack ? 0 : event->parent,
+        is_by_process,
+    }};
+    struct entry *entry = keyed_table_get(&weights->stacks, &key);
+
+    if (!entry) {
+        entry = keyed_table_get_always(&weights->stacks, &(struct key){{operation}});
+        weights->lost++;
+    }
+    return &entry->weights;
+}
+
+void weights_report(const struct weights *weights, struct report *report)
+{
+    for (guint i = 0; i < weights->stacks.entries->len; i++) {
+        const struct entry *entry = weights->stacks.entries->pdata[i];
+        struct weighted_stack stack = entry->weights;
+
+        stack.operation = entry->key.parts[0];
+        stack.process = entry->key.parts[1];
+        stack.stack = entry->key.parts[2];
+        stack.parent = entry->key.parts[3];
+        stack.is_by_process = entry->key.parts[4];
+        g_array_append_val(report->stacks, stack);
+        report->cpu_samples += stack.samples;
+    }
+    hot_functions_report(report);
+    if (weights->stacks.overflowed)
+        report_warn(report, "there were more than %u distinct stacks; later ones have no callers",
+                    STACKS_MAX);
+}

@@ -123,19 +123,9 @@ KPROF_INLINE_ long kprof_is_traced_(void)
 #define KPROF_3_(a, b, c) KPROF_VOID_(a), KPROF_VOID_(b), KPROF_VOID_(c)
 #endif
 
-/* BPF cannot bring a page in, and nothing else may ever read a name. */
-KPROF_INLINE_ const char *kprof_touch_(const char *text)
-{
-    const volatile char *at = text;
-
-    while (at && *at)
-        at++;
-    return text;
-}
-
 KPROF_INLINE_ int kprof_scope_begin_(const char *name, int *id)
 {
-    KPROF_PROBE_("scope_begin", "8@%%rdi 8@%%rsi", KPROF_2_(kprof_touch_(name), id));
+    KPROF_PROBE_("scope_begin", "8@%%rdi 8@%%rsi", KPROF_2_(name, id));
     return 1;
 }
 
@@ -147,7 +137,7 @@ KPROF_INLINE_ void kprof_scope_end_(const int *has_begun)
 
 KPROF_INLINE_ void kprof_begin_(const char *name)
 {
-    KPROF_PROBE_("begin", "8@%%rdi", KPROF_1_(kprof_touch_(name)));
+    KPROF_PROBE_("begin", "8@%%rdi", KPROF_1_(name));
 }
 
 KPROF_INLINE_ void kprof_end_(void)
@@ -162,32 +152,32 @@ KPROF_INLINE_ void kprof_work_(long flops, long read_bytes, long write_bytes)
 
 KPROF_INLINE_ void kprof_count_(const char *name, long amount)
 {
-    KPROF_PROBE_("count", "8@%%rdi -8@%%rsi", KPROF_2_(kprof_touch_(name), amount));
+    KPROF_PROBE_("count", "8@%%rdi -8@%%rsi", KPROF_2_(name, amount));
 }
 
 KPROF_INLINE_ void kprof_tag_(const char *key, const char *text)
 {
-    KPROF_PROBE_("tag", "8@%%rdi 8@%%rsi", KPROF_2_(kprof_touch_(key), kprof_touch_(text)));
+    KPROF_PROBE_("tag", "8@%%rdi 8@%%rsi", KPROF_2_(key, text));
 }
 
 KPROF_INLINE_ void kprof_tag_number_(const char *key, long number)
 {
-    KPROF_PROBE_("tag_number", "8@%%rdi -8@%%rsi", KPROF_2_(kprof_touch_(key), number));
+    KPROF_PROBE_("tag_number", "8@%%rdi -8@%%rsi", KPROF_2_(key, number));
 }
 
 KPROF_INLINE_ void kprof_cache_hit_(const char *name)
 {
-    KPROF_PROBE_("cache_hit", "8@%%rdi", KPROF_1_(kprof_touch_(name)));
+    KPROF_PROBE_("cache_hit", "8@%%rdi", KPROF_1_(name));
 }
 
 KPROF_INLINE_ void kprof_cache_miss_(const char *name)
 {
-    KPROF_PROBE_("cache_miss", "8@%%rdi", KPROF_1_(kprof_touch_(name)));
+    KPROF_PROBE_("cache_miss", "8@%%rdi", KPROF_1_(name));
 }
 
 KPROF_INLINE_ void kprof_cache_evict_(const char *name)
 {
-    KPROF_PROBE_("cache_evict", "8@%%rdi", KPROF_1_(kprof_touch_(name)));
+    KPROF_PROBE_("cache_evict", "8@%%rdi", KPROF_1_(name));
 }
 
 #ifdef __cplusplus
@@ -228,7 +218,7 @@ template <typename Number> KPROF_INLINE_ void kprof_tag_any_(const char *key, Nu
         KPROF_IS_TRACED_ ? kprof_scope_begin_(name, &(variable)) : 0
 #else
 #define KPROF_SCOPE_IN_(variable, name)                                                            \
-    int variable __attribute__((__unused__)) = KPROF_IS_TRACED_ ? *kprof_touch_(name) : 0
+    int variable __attribute__((__unused__)) = KPROF_IS_TRACED_ ? (kprof_begin_(name), 1) : 0
 #endif
 
 #define KPROF_SCOPE(name) KPROF_SCOPE_IN_(KPROF_VARIABLE_(__COUNTER__), name)

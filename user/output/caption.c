@@ -26,3 +26,20 @@ GStrv caption_notes(const struct report *report)
         g_strv_builder_add(notes, report->warnings->pdata[i]);
     return g_strv_builder_end(notes);
 }
+
+GPtrArray *caption_wrap(const char *const *notes, int width)
+{
+    g_autofree char *pattern =
+        g_strdup_printf("\\S.{0,%d}(?=\\s|$)|\\S{1,%d}", MAX(width, 1) - 1, MAX(width, 1));
+    g_autoptr(GRegex) line = g_regex_new(pattern, 0, 0, NULL);
+    GPtrArray *lines = g_ptr_array_new_with_free_func(g_free);
+
+    for (; notes && *notes; notes++) {
+        g_autoptr(GMatchInfo) match = NULL;
+
+        for (g_regex_match(line, *notes, 0, &match); g_match_info_matches(match);
+             g_match_info_next(match, NULL))
+            g_ptr_array_add(lines, g_match_info_fetch(match, 0));
+    }
+    return lines;
+}

@@ -8,3 +8,6 @@ char *caption_title(const struct report *report);
 
 /* The losses, then the warnings. */
 GStrv caption_notes(const struct report *report);
+
+/* The notes (which end with NULL, or are NULL) as lines (char) of at most `width` characters. */
+GPtrArray *caption_wrap(const char *const *notes, int width);

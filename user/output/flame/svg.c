@@ -4,6 +4,7 @@
  */
 #include "output/flame/svg.h"
 
+#include "output/caption.h"
 #include "output/flame/palette.h"
 
 #define ROW_HEIGHT 18
@@ -150,32 +151,15 @@ static void write_header(const struct drawing *drawing)
     fputs("</text>\n", out);
 }
 
-/* SVG text does not wrap, so a long note is cut into lines here. */
-static GPtrArray *note_lines(const struct drawing *drawing)
-{
-    g_autoptr(GRegex) line =
-        g_regex_new("\\S.{0," G_STRINGIFY(NOTE_CHARACTERS) "}(?=\\s|$)|\\S+", 0, 0, NULL);
-    GPtrArray *lines = g_ptr_array_new_with_free_func(g_free);
-
-    if (!drawing->rows)
-        g_ptr_array_add(lines, g_strdup("No stack has any of this weight."));
-    for (const char *const *note = drawing->style->notes; note && *note; note++) {
-        g_autoptr(GMatchInfo) match = NULL;
-
-        for (g_regex_match(line, *note, 0, &match); g_match_info_matches(match);
-             g_match_info_next(match, NULL))
-            g_ptr_array_add(lines, g_match_info_fetch(match, 0));
-    }
-    return lines;
-}
-
 void flame_svg_write(FILE *out, struct flame_tree *tree, const struct flame_style *style)
 {
     struct drawing drawing = {.out = out, .style = style, .root = flame_tree_root(tree)};
 
     flame_tree_sort(tree);
     measure(&drawing);
-    g_autoptr(GPtrArray) notes = note_lines(&drawing);
+    g_autoptr(GPtrArray) notes = caption_wrap(style->notes, NOTE_CHARACTERS);
+    if (!drawing.rows)
+        g_ptr_array_insert(notes, 0, g_strdup("No stack has any of this weight."));
     uint32_t bottom = HEADER_HEIGHT + drawing.rows * ROW_HEIGHT;
 
     fprintf(out,

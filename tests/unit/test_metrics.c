@@ -1,0 +1,204 @@
+#include "output/metrics/metrics.h"
+
+#include "output/metrics/server.h"
+
+#include <netinet/in.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <string.h>
+#include <unistd.h>
+
+#include <cmocka.h>
+
+#define LABELS "process=\"app\",operation=\"op\",kind=\"function\",backend=\"cpu\""
+
+struct rig {
+    struct catalog *catalog;
+    struct metrics *metrics;
+    struct sink sink;
+};
+
+static int set_up(void **state)
+{
+    struct rig *rig = g_new(struct rig, 1);
+
+    rig->catalog = catalog_new();
+    rig->metrics = metrics_new(rig->catalog);
+    rig->sink = metrics_sink(rig->metrics);
+    *state = rig;
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    struct rig *rig = *state;
+
+    metrics_free(rig->metrics);
+    catalog_free(rig->catalog);
+    g_free(rig);
+    return 0;
+}
+
+/* Each event comes from a new process of the same name. */
+static void send_for(struct rig *rig, const char *name, struct event event)
+{
+    struct process process = {.name = "app", .pid = catalog_size(rig->catalog, TABLE_PROCESSES)};
+
+    event.process = catalog_add_process(rig->catalog, &process);
+    event.operation = catalog_add_operation(rig->catalog, &(struct operation){.name = name});
+    sink_send(&rig->sink, &event);
+}
+
+static void send_call(struct rig *rig, const char *name, uint64_t ns, uint32_t flags)
+{
+    send_for(rig, name, (struct event){EVENT_CALL, .call = {.duration_ns = ns, .flags = flags}});
+}
+
+static void assert_prints(const struct rig *rig, const char *part)
+{
+    g_autoptr(GString) text = metrics_text(rig->metrics);
+
+    if (!strstr(text->str, part))
+        fail_msg("no %s in %s", part, text->str);
+}
+
+static void a_bound_belongs_to_its_bucket(void **state)
+{
+    struct rig *rig = *state;
+
+    send_call(rig, "op", 1000, 0);
+    send_call(rig, "op", 1001, 0);
+    send_call(rig, "op", 100000000001, 0);
+    assert_prints(rig, "_bucket{" LABELS ",le=\"1e-06\"} 1\n");
+    assert_prints(rig, "_bucket{" LABELS ",le=\"2e-06\"} 2\n");
+    assert_prints(rig, "_bucket{" LABELS ",le=\"100\"} 2\n");
+    assert_prints(rig, "_bucket{" LABELS ",le=\"+Inf\"} 3\n");
+    assert_prints(rig, "_sum{" LABELS "} 100.000002002\n");
+}
+
+static void calls_without_a_known_time_count_but_are_in_no_bucket(void **state)
+{
+    struct rig *rig = *state;
+
+    send_call(rig, "op", 0, CALL_UNFINISHED);
+    send_call(rig, "op", 0, CALL_UNFINISHED);
+    send_call(rig, "op", 5, CALL_RESUMED);
+    send_for(rig, "op", (struct event){EVENT_RESET, .time_ns = 1});
+    send_for(rig, "op", (struct event){EVENT_TOTAL, .total = {.count = 10, .total_ns = 70}});
+    send_for(rig, "op", (struct event){EVENT_LOSS, .loss = {.events = 10}});
+    send_for(rig, "op", (struct event){EVENT_DROPPED, .time_ns = 1});
+    assert_prints(rig, "kprof_calls_total{" LABELS "} 12\n");
+    assert_prints(rig, "kprof_host_seconds_total{" LABELS "} 0.000000075\n");
+    assert_prints(rig, "kprof_host_duration_seconds_count{" LABELS "} 1\n");
+    assert_prints(rig, "kprof_lost_events_total 10\n");
+    assert_prints(rig, "kprof_operation_partial{" LABELS "} 1\n");
+}
+
+static void device_time_bytes_and_errors_stay_apart(void **state)
+{
+    struct rig *rig = *state;
+    struct call_event copy = {.duration_ns = 1, .work.bytes = 100, .flags = CALL_HAS_BYTES};
+    struct device_event run = {
+        .duration_ns = 900, .work.bytes = 100, .flags = CALL_HAS_BYTES, .source = SOURCE_RUNTIME};
+
+    send_for(rig, "op", (struct event){EVENT_CALL, .call = copy});
+    send_for(rig, "op", (struct event){EVENT_CALL, .call = copy});
+    send_for(rig, "op", (struct event){EVENT_DEVICE, .device = run});
+    copy.flags |= CALL_FAILED;
+    send_for(rig, "op", (struct event){EVENT_CALL, .call = copy});
+    assert_prints(rig, "kprof_transfer_bytes_total{" LABELS "} 200\n");
+    assert_prints(rig, "kprof_device_timed_bytes_total{" LABELS "} 100\n");
+    assert_prints(rig, "kprof_call_errors_total{" LABELS "} 1\n");
+    assert_prints(rig, "device_duration_seconds_sum{" LABELS ",source=\"runtime\"} 0.000000900\n");
+}
+
+static void long_names_stay_distinct_and_late_ones_share_a_series(void **state)
+{
+    struct rig *rig = *state;
+
+    for (int i = 0; i < METRICS_SERIES_MAX + 7; i++) {
+        g_autofree char *name = g_strdup_printf("é%01000d", i);
+
+        send_call(rig, name, 1, CALL_UNTIMED);
+    }
+    assert_prints(rig, "kprof_calls_total{process=\"[other]\",operation=\"[other]\"} 7\n");
+    assert_prints(rig, "kprof_label_overflow_events_total 7\n");
+
+    g_autoptr(GString) text = metrics_text(rig->metrics);
+    assert_true(g_regex_match_simple("operation=\"é0{110}…[0-9a-f]{8}\"", text->str, 0, 0));
+}
+
+static void addresses_are_read_as_people_type_them(void **state)
+{
+    static const char *const good[] = {"0", ":0", " 0 ", "127.0.0.1:0", "[127.0.0.1]:0"};
+    static const char *const bad[] = {"",           "-1",     "65536", "127.0.0.1",
+                                      "127.0.0.1:", "::1:80", "\xff"};
+    struct rig *rig = *state;
+
+    for (size_t i = 0; i < G_N_ELEMENTS(good); i++) {
+        struct metrics_server *server = metrics_server_open(good[i], rig->catalog, NULL);
+
+        assert_non_null(server);
+        assert_true(g_str_has_prefix(metrics_server_url(server), "http://127.0.0.1:"));
+        metrics_server_close(server);
+    }
+    for (size_t i = 0; i < G_N_ELEMENTS(bad); i++) {
+        g_autoptr(GError) error = NULL;
+
+        assert_null(metrics_server_open(bad[i], rig->catalog, &error));
+        assert_int_equal(error_status(error), STATUS_USAGE);
+    }
+}
+
+static int send_request(const struct metrics_server *server, const char *request)
+{
+    guint64 port = g_ascii_strtoull(strrchr(metrics_server_url(server), ':') + 1, NULL, 10);
+    struct sockaddr_in address = {
+        .sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    int fd = socket(AF_INET, SOCK_STREAM, 0);
+
+    assert_int_equal(connect(fd, (struct sockaddr *)&address, sizeof(address)), 0);
+    assert_int_equal(write(fd, request, strlen(request)), strlen(request));
+    return fd;
+}
+
+/* Under the sanitizers, this checks the lifetime of connections that end in each way. */
+static void a_scrape_is_answered_after_a_crowd_of_bad_clients(void **state)
+{
+    static const char *const requests[] = {"GET /metrics HTTP/1.0\r\n\r\n", "GET /me", "?\r\n\r\n"};
+    struct rig *rig = *state;
+    struct metrics_server *server = metrics_server_open("0", rig->catalog, NULL);
+    int clients[300];
+    char answer[16] = "";
+
+    for (size_t i = 0; i < G_N_ELEMENTS(clients); i++) {
+        clients[i] = send_request(server, requests[i % 3]);
+        if (i % 5 == 0)
+            shutdown(clients[i], SHUT_RDWR);
+        metrics_server_serve(server);
+    }
+    int scraper = send_request(server, requests[0]);
+    while (recv(scraper, answer, sizeof(answer) - 1, MSG_DONTWAIT) < 0)
+        metrics_server_serve(server);
+    assert_string_equal(answer, "HTTP/1.0 200 OK");
+
+    metrics_server_close(server);
+    close(scraper);
+    for (size_t i = 0; i < G_N_ELEMENTS(clients); i++)
+        close(clients[i]);
+}
+
+int main(void)
+{
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+    const struct CMUnitTest tests[] = {
+        TEST(a_bound_belongs_to_its_bucket),
+        TEST(calls_without_a_known_time_count_but_are_in_no_bucket),
+        TEST(device_time_bytes_and_errors_stay_apart),
+        TEST(long_names_stay_distinct_and_late_ones_share_a_series),
+        TEST(addresses_are_read_as_people_type_them),
+        TEST(a_scrape_is_answered_after_a_crowd_of_bad_clients),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

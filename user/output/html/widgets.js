@@ -1,0 +1,153 @@
+// Figures as text, and the parts that the page is built from. Text only ever enters the page as
+// text nodes and attribute values, never as markup.
+
+const PAGE_ROWS = 50;
+
+function scaled(value, units) {
+  let unit = 0;
+  for (; Math.abs(value) >= 999.5 && unit + 1 < units.length; unit++) value /= 1000;
+  return `${unit ? significant(value) : value.toFixed(0)} ${units[unit]}`;
+}
+
+function significant(value) {
+  return Math.abs(value) >= 99.95 ? wholeNumbers.format(value) : value.toPrecision(3);
+}
+
+const wholeNumbers = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 });
+const unlessUnknown = (format) => (value) => (value == null ? "–" : format(value));
+const show = {
+  text: unlessUnknown(String),
+  count: unlessUnknown(wholeNumbers.format),
+  number: unlessUnknown((value) => (value ? significant(value) : "0")),
+  time: unlessUnknown((ns) => scaled(ns, ["ns", "µs", "ms", "s"])),
+  bytes: unlessUnknown((bytes) => scaled(bytes, ["B", "kB", "MB", "GB", "TB", "PB"])),
+  share: unlessUnknown((part) => (part > 0 && part < 5e-4 ? "<0.1%" : `${(part * 100).toFixed(1)}%`)),
+};
+
+function fill(node, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (typeof value === "function") node.addEventListener(name, value);
+    else if (value != null) node.setAttribute(name, value);
+  }
+  for (const child of children.flat(2)) if (child) node.append(child);
+  return node;
+}
+
+// A function among the attributes listens for the event of that name. Empty children are skipped.
+function element(tag, attributes = {}, ...children) {
+  return fill(document.createElement(tag), attributes, children);
+}
+
+function shape(tag, attributes = {}, ...children) {
+  return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+}
+
+function section(id, title, tools, ...content) {
+  const toolbar = element("div", { class: "toolbar" }, element("h2", {}, title), tools);
+  return element("section", { id }, toolbar, ...content);
+}
+
+const hint = (text) => element("p", { class: "hint" }, text);
+const dot = (color) => element("i", { class: "dot", style: `background: ${color}` });
+
+function legend(entries) {
+  const keys = entries.map(({ title, color }) => element("span", {}, dot(color), title));
+  return element("div", { class: "legend" }, keys);
+}
+
+function meter(share, color) {
+  const bar = element("i", { style: `width: ${share * 100}%; background: ${color}` });
+  return element("span", { class: "meter" }, bar);
+}
+
+function facts(pairs) {
+  const known = pairs.filter(([, value]) => value && value !== show.text(null));
+  const items = known.map(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]);
+  return element("dl", {}, items);
+}
+
+function searchBox(label, onChange) {
+  const input = (event) => onChange(event.target.value.toLowerCase());
+  return element("input", { type: "search", placeholder: label, "aria-label": label, input });
+}
+
+// `value` gives what a cell sorts by, and `format` turns that and the row into its content.
+function column(title, value, format = show.text, isText = format === show.text) {
+  return { title, value, format, style: isText ? "words" : null, isText };
+}
+
+class Table {
+  // Columns in which no row has a value are left out. `details` makes what a click unfolds.
+  constructor(columns, rows, { details, sortedBy, keepsOrder } = {}) {
+    this.columns = columns.filter(({ value }) => rows.some((row) => value(row) != null));
+    this.rows = [...rows];
+    this.details = details;
+    this.passes = () => true;
+    this.limit = PAGE_ROWS;
+    this.headings = this.columns.map((column) => this.heading(column, keepsOrder));
+    this.body = element("tbody");
+    this.more = element("button", { class: "more", click: () => this.showMore() });
+    const head = element("thead", {}, element("tr", {}, this.headings));
+    const table = element("div", { class: "scroller" }, element("table", {}, head, this.body));
+    this.node = element("div", {}, table, this.more);
+
+    const first = this.columns.find(({ title }) => title === sortedBy);
+    if (first) this.sortBy(first);
+    else this.draw();
+  }
+
+  heading(column, keepsOrder) {
+    const button = element("button", { click: () => this.sortBy(column) }, column.title);
+    return element("th", { class: column.style }, keepsOrder ? column.title : button);
+  }
+
+  sortBy(column) {
+    const heading = this.headings[this.columns.indexOf(column)];
+    const before = heading.getAttribute("aria-sort");
+    const ascends = before ? before === "descending" : column.isText;
+    for (const other of this.headings) other.removeAttribute("aria-sort");
+    heading.setAttribute("aria-sort", ascends ? "ascending" : "descending");
+    this.rows.sort((left, right) => {
+      const [a, b] = [column.value(left), column.value(right)];
+      if (a == null || b == null) return (a == null) - (b == null);
+      return (typeof a === "string" ? a.localeCompare(b) : a - b) * (ascends ? 1 : -1);
+    });
+    this.draw();
+  }
+
+  filter(passes) {
+    this.passes = passes;
+    this.draw();
+  }
+
+  showMore() {
+    this.limit *= 4;
+    this.draw();
+  }
+
+  draw() {
+    const rows = this.rows.filter(this.passes);
+    this.body.replaceChildren(...rows.slice(0, this.limit).map((row) => this.line(row)));
+    this.more.hidden = rows.length <= this.limit;
+    this.more.textContent = `Show more (${show.count(rows.length - this.limit)} left)`;
+  }
+
+  line(row) {
+    const cells = this.columns.map(({ value, format, style, isText }) =>
+      element("td", { class: style, title: isText ? value(row) : null }, format(value(row), row)),
+    );
+    if (!this.details) return element("tr", {}, cells);
+    const click = () => this.toggle(line, row);
+    const keydown = (event) => event.key === "Enter" && click();
+    const line = element("tr", { class: "opens", tabindex: 0, click, keydown }, cells);
+    return line;
+  }
+
+  toggle(line, row) {
+    const wasOpen = line.getAttribute("aria-expanded") === "true";
+    line.setAttribute("aria-expanded", !wasOpen);
+    if (wasOpen) return line.nextSibling.remove();
+    const cell = element("td", { colspan: this.columns.length }, this.details(row));
+    line.after(element("tr", { class: "details" }, cell));
+  }
+}

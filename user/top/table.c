@@ -1,0 +1,181 @@
+#include "top/table.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+
+#include <math.h>
+#include <string.h>
+
+static void free_entry(gpointer data)
+{
+    struct entry *entry = data;
+
+    g_free(entry->key);
+    g_free(entry);
+}
+
+static GHashTable *no_entries(void)
+{
+    return g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_entry);
+}
+
+void table_init(struct table *table)
+{
+    *table = (struct table){
+        .entries = no_entries(),
+        .shown = g_ptr_array_new(),
+        .filter = g_string_new(NULL),
+        .order = COLUMN_TOTAL,
+    };
+}
+
+void table_clear(struct table *table)
+{
+    g_hash_table_destroy(table->entries);
+    g_ptr_array_unref(table->shown);
+    g_string_free(table->filter, TRUE);
+    g_free(table->selected_key);
+    g_clear_pointer(&table->report, report_free);
+}
+
+static double recent_rate(const struct table *table, const struct report *report,
+                          const struct entry *entry)
+{
+    const struct entry *earlier = g_hash_table_lookup(table->entries, entry->key);
+    uint64_t earlier_count = earlier ? earlier->row->count : 0;
+    const struct row *row = entry->row;
+
+    if (row->partial)
+        return NAN;
+    /* Nothing to compare with, at the start or after a reset. */
+    if (!table->report || report->duration_ns < table->report->duration_ns ||
+        row->count < earlier_count)
+        return row->ops_per_second;
+    uint64_t elapsed_ns = report->duration_ns - table->report->duration_ns;
+    return elapsed_ns ? (double)(row->count - earlier_count) * NS_PER_S / (double)elapsed_ns : NAN;
+}
+
+static struct entry *new_entry(const struct row *row)
+{
+    struct figures figures = stats_figures(row_stats(row));
+    struct entry entry = {
+        .row = row,
+        .key = g_strdup_printf("%u %p %u %d %s\n%s", row->operation_id, (const void *)row->process,
+                               row->tid, row->is_remainder, row->shape ?: "", row->tags ?: ""),
+        .figures =
+            {
+                [COLUMN_CALLS] = (double)row->count,
+                [COLUMN_TOTAL] = figures.total_ns,
+                [COLUMN_SELF] = row->host.count && !row->device.count ? (double)row->self_ns : NAN,
+                [COLUMN_MEAN] = figures.mean_ns,
+                [COLUMN_MEDIAN] = figures.median_ns,
+                [COLUMN_P95] = figures.p95_ns,
+                [COLUMN_P99] = figures.p99_ns,
+                [COLUMN_MAX] = figures.max_ns,
+                [COLUMN_GBPS] = isnan(row->rates.gbps) ? row->rates.at_least_gbps : row->rates.gbps,
+            },
+    };
+
+    return g_memdup2(&entry, sizeof(entry));
+}
+
+void table_update(struct table *table, struct report *report)
+{
+    GHashTable *entries = no_entries();
+
+    for (guint i = 0; i < report->rows->len; i++) {
+        struct entry *entry = new_entry(report->rows->pdata[i]);
+
+        entry->figures[COLUMN_RATE] = recent_rate(table, report, entry);
+        g_hash_table_replace(entries, entry->key, entry);
+    }
+    g_hash_table_destroy(table->entries);
+    g_clear_pointer(&table->report, report_free);
+    table->entries = entries;
+    table->report = report;
+    table_arrange(table);
+}
+
+static const char *words_of(const struct row *row, enum column column)
+{
+    if (column == COLUMN_NAME)
+        return row->title;
+    if (column == COLUMN_KIND)
+        return operation_kind_name(row->operation->kind);
+    if (row->device.count)
+        return time_source_name(row->source);
+    return row->is_asynchronous ? "enqueue" : "host";
+}
+
+char *entry_text(const struct entry *entry, enum column column)
+{
+    double figure = entry->figures[column];
+
+    if (column < FIRST_FIGURE)
+        return g_strdup(words_of(entry->row, column));
+    if (isnan(figure))
+        return g_strdup("-");
+    if (column == COLUMN_GBPS)
+        return g_strdup_printf("%s%.*f", isnan(entry->row->rates.gbps) ? "≥" : "",
+                               figure < 1 ? 3 : 1 + (figure < 10), figure);
+    if (column == COLUMN_RATE && figure < 100)
+        return g_strdup_printf("%.1f", figure);
+    if (column == COLUMN_CALLS || column == COLUMN_RATE)
+        return text_count((uint64_t)llround(figure));
+    return text_duration(figure);
+}
+
+/* Text goes from A to Z, figures from the largest down, and unknown figures last either way. */
+static int compare_entries(gconstpointer left, gconstpointer right, gpointer data)
+{
+    const struct table *table = data;
+    const struct entry *a = *(struct entry *const *)left;
+    const struct entry *b = *(struct entry *const *)right;
+    double first = a->figures[table->order];
+    double second = b->figures[table->order];
+    int order = (first < second) - (first > second);
+
+    if (table->order < FIRST_FIGURE)
+        order = g_ascii_strcasecmp(words_of(a->row, table->order), words_of(b->row, table->order));
+    else if (!isnan(first) != !isnan(second))
+        return isnan(first) ? 1 : -1;
+    if (!order)
+        return strcmp(a->row->title, b->row->title);
+    return table->is_reversed ? -order : order;
+}
+
+bool table_filter_passes(const struct table *table, const char *name)
+{
+    return strcasestr(name, table->filter->str);
+}
+
+void table_arrange(struct table *table)
+{
+    GHashTableIter iterator;
+    gpointer entry = NULL;
+    guint index = 0;
+
+    g_ptr_array_set_size(table->shown, 0);
+    g_hash_table_iter_init(&iterator, table->entries);
+    while (g_hash_table_iter_next(&iterator, NULL, &entry))
+        if (table_filter_passes(table, ((struct entry *)entry)->row->title))
+            g_ptr_array_add(table->shown, entry);
+    g_ptr_array_sort_with_data(table->shown, compare_entries, table);
+
+    entry = table->selected_key ? g_hash_table_lookup(table->entries, table->selected_key) : NULL;
+    table->selected = g_ptr_array_find(table->shown, entry, &index) ? (int)index : 0;
+}
+
+void table_move_selection(struct table *table, int rows)
+{
+    if (!table->shown->len)
+        return;
+    table->selected = CLAMP(table->selected + rows, 0, (int)table->shown->len - 1);
+    g_free(table->selected_key);
+    table->selected_key = g_strdup(table_selection(table)->key);
+}
+
+const struct entry *table_selection(const struct table *table)
+{
+    return table->shown->len ? table->shown->pdata[table->selected] : NULL;
+}

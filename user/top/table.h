@@ -1,0 +1,57 @@
+/* The rows that top shows: their figures, order and filter. It knows nothing of the terminal. */
+#pragma once
+
+#include "model/report.h"
+
+enum column {
+    COLUMN_NAME,
+    COLUMN_KIND,
+    COLUMN_CLOCK,
+    COLUMN_CALLS,
+    COLUMN_RATE,
+    COLUMN_TOTAL,
+    COLUMN_SELF,
+    COLUMN_MEAN,
+    COLUMN_MEDIAN,
+    COLUMN_P95,
+    COLUMN_P99,
+    COLUMN_MAX,
+    COLUMN_GBPS,
+    COLUMN_COUNT,
+};
+
+/* The columns before this one are text. */
+#define FIRST_FIGURE COLUMN_CALLS
+
+struct entry {
+    const struct row *row;
+    char *key;                    /* the same for this row in every report */
+    double figures[COLUMN_COUNT]; /* NAN if not measured */
+};
+
+struct table {
+    struct report *report; /* NULL at first */
+    GHashTable *entries;   /* by key */
+    GPtrArray *shown;      /* the entries that pass the filter, in order */
+    GString *filter;
+    enum column order;
+    bool is_reversed;
+    int selected;       /* index into `shown` */
+    char *selected_key; /* once the user has chosen a row, the selection stays with it */
+};
+
+void table_init(struct table *table);
+void table_clear(struct table *table);
+
+/* Takes the report. Calls a second are counted since the one before. */
+void table_update(struct table *table, struct report *report);
+
+/* After a change of filter or order. */
+void table_arrange(struct table *table);
+bool table_filter_passes(const struct table *table, const char *name);
+
+void table_move_selection(struct table *table, int rows);
+/* NULL if no row is shown. */
+const struct entry *table_selection(const struct table *table);
+
+char *entry_text(const struct entry *entry, enum column column);

@@ -1,0 +1,133 @@
+#include "top/views.h"
+
+#include "base/text.h"
+
+#define NAME_WIDTH_LEAST 24
+
+static const struct {
+    const char *title;
+    int width;
+} columns[COLUMN_COUNT] = {
+    [COLUMN_NAME] = {"OPERATION", 0}, [COLUMN_KIND] = {"KIND", 9},
+    [COLUMN_CLOCK] = {"TIME", 8},     [COLUMN_CALLS] = {"CALLS", 12},
+    [COLUMN_RATE] = {"CALLS/S", 10},  [COLUMN_TOTAL] = {"TOTAL", 9},
+    [COLUMN_SELF] = {"SELF", 9},      [COLUMN_MEAN] = {"MEAN", 9},
+    [COLUMN_MEDIAN] = {"P50", 9},     [COLUMN_P95] = {"P95", 9},
+    [COLUMN_P99] = {"P99", 9},        [COLUMN_MAX] = {"MAX", 9},
+    [COLUMN_GBPS] = {"GB/S", 8},
+};
+
+const char *column_title(enum column column)
+{
+    return columns[column].title;
+}
+
+static bool says_nothing(const struct table *table, enum column column)
+{
+    for (guint i = 0; i < table->shown->len; i++) {
+        const struct entry *entry = table->shown->pdata[i];
+
+        if (column == COLUMN_CLOCK ? entry->row->device.count || entry->row->is_asynchronous
+                                   : entry->figures[column] >= 0)
+            return false;
+    }
+    return true;
+}
+
+/* Gives room to the columns that matter most, and what is left to the name. 0 hides a column. */
+static void share_width(const struct table *table, int room, int widths[COLUMN_COUNT])
+{
+    /* Without the clock, enqueue time could be taken for device time. */
+    const enum column by_need[] = {
+        COLUMN_CLOCK, table->order, COLUMN_RATE,  COLUMN_TOTAL, COLUMN_MEDIAN,
+        COLUMN_P99,   COLUMN_GBPS,  COLUMN_CALLS, COLUMN_MEAN,  COLUMN_SELF,
+        COLUMN_MAX,   COLUMN_KIND,  COLUMN_P95,
+    };
+
+    for (size_t i = 0; i < G_N_ELEMENTS(by_need); i++) {
+        enum column column = by_need[i];
+        bool is_optional = column == COLUMN_CLOCK || column == COLUMN_GBPS;
+
+        if (widths[column] ||
+            (is_optional && column != table->order && says_nothing(table, column)))
+            continue;
+        if (room - columns[column].width < NAME_WIDTH_LEAST)
+            break;
+        widths[column] = columns[column].width;
+        room -= widths[column];
+    }
+    widths[COLUMN_NAME] = room;
+}
+
+static char *heading(const struct table *table, enum column column)
+{
+    bool descends = (column >= FIRST_FIGURE) != table->is_reversed;
+    const char *arrow = descends ? "▼" : "▲";
+
+    return g_strconcat(column == table->order ? arrow : "", columns[column].title, NULL);
+}
+
+/* The heading if there is no entry. */
+static void draw_line(struct screen *screen, const struct table *table, const int *widths, int y,
+                      const struct entry *entry)
+{
+    enum look look = entry == table_selection(table) ? LOOK_SELECTED : LOOK_PLAIN;
+    g_autofree char *caveats = entry ? row_caveats(entry->row) : NULL;
+    int x = 0;
+
+    if (!entry)
+        look = LOOK_HEADING;
+    screen_print(screen, y, look, "%s", caveats ? "*" : "");
+    for (enum column column = 0; column < COLUMN_COUNT; column++) {
+        g_autofree char *text = entry ? entry_text(entry, column) : heading(table, column);
+
+        screen_put(screen, (struct place){y, x + 1, widths[column] - 1, column >= FIRST_FIGURE},
+                   look, text);
+        x += widths[column];
+    }
+}
+
+static void draw_hot_functions(struct screen *screen, const struct table *table)
+{
+    const struct report *report = table->report;
+    double percent = 100.0 / (double)report->cpu_samples;
+    g_autofree char *samples = text_count(report->cpu_samples);
+    int y = VIEW_TOP;
+
+    screen_print(screen, y++, LOOK_HEADING, "%7s %7s  FUNCTION (of %s CPU samples)", "SELF",
+                 "TOTAL", samples);
+    for (guint i = 0; i < report->hot_functions->len && y < view_end(screen); i++) {
+        const struct hot_function *hot =
+            &g_array_index(report->hot_functions, struct hot_function, i);
+
+        if (table_filter_passes(table, hot->frame->name))
+            screen_print(screen, y++, LOOK_PLAIN, "%6.1f%% %6.1f%%  %s",
+                         (double)hot->self_samples * percent, (double)hot->total_samples * percent,
+                         hot->frame->name);
+    }
+}
+
+void draw_table(struct screen *screen, const struct table *table)
+{
+    int widths[COLUMN_COUNT] = {0};
+    int rows = MAX(view_end(screen) - VIEW_TOP - 1, 1);
+    int first = table->selected / rows * rows;
+
+    if (!table->report->rows->len && table->report->hot_functions->len) {
+        draw_hot_functions(screen, table);
+        return;
+    }
+    share_width(table, screen_width(screen), widths);
+    draw_line(screen, table, widths, VIEW_TOP, NULL);
+    for (int i = 0; i < rows && first + i < (int)table->shown->len; i++)
+        draw_line(screen, table, widths, VIEW_TOP + 1 + i, table->shown->pdata[first + i]);
+
+    const struct entry *selection = table_selection(table);
+    g_autofree char *caveats = selection ? row_caveats(selection->row) : NULL;
+
+    if (caveats)
+        screen_print(screen, view_end(screen), LOOK_WARNING, "* %s", caveats);
+    if (!selection)
+        screen_print(screen, VIEW_TOP + 1, LOOK_FAINT, " %s",
+                     table->report->rows->len ? "No name passes the filter." : "No calls yet.");
+}

@@ -1,0 +1,239 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/*
+ * Walks the current thread's CPython frames. Each run of the interpreter loop keeps a record on
+ * the C stack, and its address tells user space which native frame the Python frames replace.
+ * That needs no symbols, which matters because the loop's cold parts have none.
+ */
+#pragma once
+
+#include "stack_walk.bpf.h"
+
+#define PYTHON_MAX_THREADS 4096
+
+/* What is the same in every supported version. */
+enum python_layout {
+    PYTHON_OBJECT_TYPE = 8,
+    PYTHON_OBJECT_LENGTH = 16,
+    PYTHON_BYTES_DATA = 32,
+    PYTHON_TEXT_STATE = 32,
+    PYTHON_TEXT_IS_COMPACT = 1 << 5,
+    PYTHON_TEXT_IS_ASCII = 1 << 6,
+    PYTHON_THREAD_PREVIOUS = 0,
+    PYTHON_THREAD_NEXT = 8,
+    PYTHON_FRAME_ON_C_STACK = 3,
+};
+
+static __always_inline bool load_object(struct stack_walk *walk, __u64 address, __u8 size)
+{
+    return !bpf_probe_read_user(walk->python_object, size, (void *)address);
+}
+
+static __always_inline __u64 object_field(struct stack_walk *walk, __u8 offset)
+{
+    return *(__u64 *)((char *)walk->python_object + offset);
+}
+
+/* Loads the thread state, and starts the walk from it if it is ours and is running Python. */
+static __always_inline bool enter_python_thread(struct stack_walk *walk,
+                                                const struct kp_python *python)
+{
+    if (!load_object(walk, walk->python_thread, python->thread_id + 8) ||
+        object_field(walk, python->thread_id) != thread_pointer())
+        return false;
+    walk->python_host = object_field(walk, python->thread_cframe);
+    walk->python_frame = python->thread_frame
+                             ? object_field(walk, python->thread_frame)
+                             : resident_word(walk->python_host + python->cframe_frame);
+    return walk->python_frame != 0;
+}
+
+static long python_thread_callback(__u32 index __attribute__((unused)), struct stack_loop *loop)
+{
+    struct stack_walk *walk = loop->walk;
+
+    if (!walk->python_thread || enter_python_thread(walk, &loop->space->python))
+        return 1;
+    walk->python_thread = object_field(walk, PYTHON_THREAD_NEXT);
+    return 0;
+}
+
+/* Sets python_frame, to 0 for a thread that is not running Python. */
+__noinline int find_python_thread(struct stack_walk *walk, struct kp_space *space)
+{
+    struct stack_loop loop = {walk, space};
+
+    if (!walk || !space)
+        return 0;
+
+    __u64 head = resident_word(space->python.main_interpreter) + space->python.interpreter_threads;
+
+    if (walk->python_thread && enter_python_thread(walk, &space->python)) {
+        __u64 previous = object_field(walk, PYTHON_THREAD_PREVIOUS);
+
+        /* A freed state can look alive, but is no longer in the list. */
+        if (resident_word(previous ? previous + PYTHON_THREAD_NEXT : head) == walk->python_thread)
+            return 0;
+    }
+    walk->python_frame = 0;
+    walk->python_thread = resident_word(head);
+    bpf_loop(PYTHON_MAX_THREADS, python_thread_callback, &loop, 0);
+    return 0;
+}
+
+static long code_piece_callback(__u32 index, struct stack_loop *loop)
+{
+    struct stack_walk *walk = loop->walk;
+    __u32 offset = index * KP_CODE_PIECE_BYTES;
+    __u64 size = walk->python_part_size - offset;
+
+    if (offset >= walk->python_part_size)
+        return 1;
+    barrier_var(size);
+    if (size > KP_CODE_PIECE_BYTES)
+        size = KP_CODE_PIECE_BYTES;
+    walk->code.offset = offset;
+    if (bpf_probe_read_user(walk->code.bytes, size, (void *)(walk->python_part + offset)))
+        return 1;
+    if (!bpf_ringbuf_output(&ring, &walk->code,
+                            __builtin_offsetof(struct kp_code_piece, bytes) + size, ring_flags()))
+        return 0;
+    walk->has_failed = true;
+    return 1;
+}
+
+/* `object` is a bytes object for the lines, else a str. */
+__noinline int send_code_part(struct stack_walk *walk, struct kp_space *space, __u32 part,
+                              __u64 object)
+{
+    struct stack_loop loop = {walk, space};
+
+    if (!walk || !space)
+        return 0;
+    walk->code.part = part;
+    walk->code.character_size = 1;
+    walk->python_part = object + PYTHON_BYTES_DATA;
+    if (part != KP_CODE_LINES) {
+        __u64 state = resident_word(object + PYTHON_TEXT_STATE);
+
+        if (!(state & PYTHON_TEXT_IS_COMPACT))
+            return 0;
+        walk->code.character_size = (state >> 2) & 7;
+        walk->python_part = object + (state & PYTHON_TEXT_IS_ASCII ? space->python.ascii_text
+                                                                   : space->python.wide_text);
+    }
+    walk->python_part_size =
+        resident_word(object + PYTHON_OBJECT_LENGTH) * walk->code.character_size;
+    bpf_loop(part == KP_CODE_LINES ? KP_CODE_MAX_PIECES : 1, code_piece_callback, &loop, 0);
+    return 0;
+}
+
+/* The code object is the loaded one. It may be freed, or the process gone, before it is named. */
+static __always_inline void send_code_once(struct stack_walk *walk, struct kp_space *space,
+                                           __u64 key)
+{
+    const struct kp_python *python = &space->python;
+    __u64 *sent = sent_slot(key);
+
+    if (!sent || *sent == key)
+        return;
+    walk->code.header = walk->piece.header;
+    walk->code.header.type = KP_RECORD_CODE_PIECE;
+    walk->code.key = key;
+    walk->code.first_line = object_field(walk, python->code_first_line);
+    walk->code.minor_version = python->minor_version;
+    send_code_part(walk, space, KP_CODE_NAME, object_field(walk, python->code_name));
+    send_code_part(walk, space, KP_CODE_FILE, object_field(walk, python->code_file));
+    send_code_part(walk, space, KP_CODE_LINES, object_field(walk, python->code_lines));
+    if (!walk->has_failed)
+        *sent = key;
+}
+
+__noinline int put_python_frame(struct stack_walk *walk, struct kp_space *space, __u64 code,
+                                __u32 instruction)
+{
+    if (!walk || !space)
+        return 0;
+
+    const struct kp_python *python = &space->python;
+
+    if (!load_object(walk, code, python->code_lines + 8) ||
+        object_field(walk, PYTHON_OBJECT_TYPE) != python->code_type)
+        return 0;
+
+    __u64 name = object_field(walk, python->code_name);
+    __u64 file = object_field(walk, python->code_file);
+
+    /* The frame that 3.13 slips under __init__, and hides from tracebacks. */
+    if (name == file)
+        return 0;
+
+    /* Addresses are reused, but hardly all of these at once. */
+    __u64 key = kp_mix(kp_mix(kp_mix(walk->piece.header.pid, code), name), file);
+
+    key = kp_mix(key, object_field(walk, python->code_lines));
+    key = kp_mix(key, (__u32)object_field(walk, python->code_first_line)) | KP_KEY_VALID;
+    add_to_key(walk, key + instruction);
+    if (walk->is_sending) {
+        send_code_once(walk, space, key);
+        append_stack_item(walk, KP_ITEM_PYTHON, instruction, key);
+    }
+    return 0;
+}
+
+static __always_inline void put_python_host(struct stack_walk *walk, __u64 address)
+{
+    add_to_key(walk, KP_ITEM_PYTHON_HOST);
+    put_item(walk, KP_ITEM_PYTHON_HOST, address, 0);
+}
+
+/* Non-zero ends the walk. */
+__noinline int walk_python_frame(struct stack_walk *walk, struct kp_space *space)
+{
+    if (!walk || !space)
+        return 1;
+
+    const struct kp_python *python = &space->python;
+    __u64 frame = walk->python_frame;
+
+    walk->python_frame = 0;
+    if (!load_object(walk, frame, python->frame_size))
+        return 1;
+    walk->python_frame = object_field(walk, python->frame_previous);
+
+    __u64 code = object_field(walk, python->frame_code);
+    __u64 position = object_field(walk, python->frame_position);
+    __u8 mark = object_field(walk, python->frame_mark);
+
+    /* From 3.12 the loop's record is a frame of its own. Before that it marks or is one frame. */
+    if (python->minor_version >= 12 && mark == PYTHON_FRAME_ON_C_STACK) {
+        put_python_host(walk, frame);
+        return !walk->python_frame;
+    }
+    if (python->minor_version >= 11)
+        position = (position - code - python->code_bytecode) / 2;
+    put_python_frame(walk, space, code, position);
+    if (python->minor_version == 10 || (python->minor_version == 11 && mark)) {
+        put_python_host(walk, walk->python_host);
+        if (walk->is_sending)
+            walk->python_host = resident_word(walk->python_host + python->cframe_previous);
+    }
+    return !walk->python_frame;
+}
+
+static long python_frame_callback(__u32 depth __attribute__((unused)), struct stack_loop *loop)
+{
+    return walk_python_frame(loop->walk, loop->space) ? 1 : 0;
+}
+
+/* Leaves python_frame set if there were too many. */
+static __always_inline void walk_python_frames(struct stack_walk *walk, struct kp_space *space)
+{
+    struct stack_loop loop = {walk, space};
+
+    walk->python_frame = 0;
+    if (!space->python.main_interpreter)
+        return;
+    find_python_thread(walk, space);
+    if (walk->python_frame)
+        bpf_loop(KP_MAX_FRAMES, python_frame_callback, &loop, 0);
+}

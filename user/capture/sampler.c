@@ -1,0 +1,160 @@
+#include "capture/sampler.h"
+
+#include "base/clock.h"
+
+#include <errno.h>
+#include <linux/perf_event.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define ANY (-1)
+#define ATTEMPTS 5
+
+struct sampler {
+    int program_fd;
+    uint64_t period_ns;
+    GHashTable *timers; /* process id or ANY -> GArray of file descriptors */
+};
+
+static void close_timer(void *fd)
+{
+    close(*(int *)fd);
+}
+
+static GArray *timers_new(void)
+{
+    GArray *timers = g_array_new(FALSE, FALSE, sizeof(int));
+
+    g_array_set_clear_func(timers, close_timer);
+    return timers;
+}
+
+struct sampler *sampler_new(int program_fd, unsigned hz)
+{
+    struct sampler *sampler = g_new0(struct sampler, 1);
+
+    sampler->program_fd = program_fd;
+    sampler->period_ns = NS_PER_S / hz;
+    sampler->timers = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
+    return sampler;
+}
+
+void sampler_free(struct sampler *sampler)
+{
+    if (!sampler)
+        return;
+    g_hash_table_unref(sampler->timers);
+    g_free(sampler);
+}
+
+static const char *advice(int cause)
+{
+    if (cause == EACCES || cause == EPERM)
+        return "; run with sudo, or with CAP_PERFMON";
+    return cause == EMFILE ? "; each thread takes a file descriptor, so raise `ulimit -n`" : "";
+}
+
+/* The software clock works in virtual machines too, which often have no cycle counter. */
+static bool start_timer(struct sampler *sampler, pid_t thread, int cpu, GArray *timers,
+                        GError **error)
+{
+    struct perf_event_attr attributes = {
+        .size = sizeof(attributes),
+        .type = PERF_TYPE_SOFTWARE,
+        .config = PERF_COUNT_SW_CPU_CLOCK,
+        .sample_period = sampler->period_ns,
+        .exclude_idle = true,
+        .inherit = thread != ANY,
+        .inherit_thread = thread != ANY,
+    };
+    int fd = (int)syscall(SYS_perf_event_open, &attributes, thread, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+
+    if (fd >= 0)
+        g_array_append_val(timers, fd);
+    if (fd >= 0 && ioctl(fd, PERF_EVENT_IOC_SET_BPF, sampler->program_fd) == 0)
+        return true;
+    /* The thread has exited, or the CPU is offline. */
+    if (errno == ESRCH || errno == ENODEV)
+        return true;
+    return fail(error, "cannot sample the CPU: %s%s", strerror(errno), advice(errno));
+}
+
+static GHashTable *list_threads(pid_t pid)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%d/task", pid);
+    g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
+    GHashTable *threads = g_hash_table_new(NULL, NULL);
+
+    for (const char *name; folder && (name = g_dir_read_name(folder));)
+        g_hash_table_add(threads, GINT_TO_POINTER(strtol(name, NULL, 10)));
+    return threads;
+}
+
+static gboolean is_missing_from(void *thread, void *value G_GNUC_UNUSED, void *threads)
+{
+    return !g_hash_table_contains(threads, thread);
+}
+
+static bool start_timers(struct sampler *sampler, GHashTable *threads, GArray *timers,
+                         GError **error)
+{
+    GHashTableIter iterator;
+
+    g_hash_table_iter_init(&iterator, threads);
+    for (void *thread; g_hash_table_iter_next(&iterator, &thread, NULL);) {
+        if (!start_timer(sampler, GPOINTER_TO_INT(thread), ANY, timers, error))
+            return false;
+    }
+    return true;
+}
+
+bool sampler_add_process(struct sampler *sampler, pid_t pid, GError **error)
+{
+    if (g_hash_table_contains(sampler->timers, GINT_TO_POINTER(pid)) ||
+        g_hash_table_contains(sampler->timers, GINT_TO_POINTER(ANY)))
+        return true;
+
+    g_autoptr(GArray) timers = timers_new();
+
+    /*
+     * A thread that starts meanwhile may or may not inherit a timer, and a second one would count
+     * it twice. So start over when one has appeared.
+     */
+    for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+        g_array_set_size(timers, 0);
+
+        g_autoptr(GHashTable) before = list_threads(pid);
+
+        if (!start_timers(sampler, before, timers, error))
+            return false;
+
+        g_autoptr(GHashTable) after = list_threads(pid);
+
+        if (!g_hash_table_find(after, is_missing_from, before))
+            break;
+    }
+    g_hash_table_insert(sampler->timers, GINT_TO_POINTER(pid), g_steal_pointer(&timers));
+    return true;
+}
+
+void sampler_remove_process(struct sampler *sampler, pid_t pid)
+{
+    g_hash_table_remove(sampler->timers, GINT_TO_POINTER(pid));
+}
+
+bool sampler_add_everything(struct sampler *sampler, GError **error)
+{
+    g_autoptr(GArray) timers = timers_new();
+    long cpu_count = sysconf(_SC_NPROCESSORS_CONF);
+
+    for (int cpu = 0; cpu < cpu_count; cpu++) {
+        if (!start_timer(sampler, ANY, cpu, timers, error))
+            return false;
+    }
+    g_hash_table_remove_all(sampler->timers);
+    g_hash_table_insert(sampler->timers, GINT_TO_POINTER(ANY), g_steal_pointer(&timers));
+    return true;
+}

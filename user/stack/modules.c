@@ -1,0 +1,184 @@
+#include "stack/modules.h"
+
+#include "stack/rules.h"
+#include "sym/names.h"
+
+#include <gelf.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* Past this many answers, all are forgotten and worked out again as needed. */
+#define MAX_ANSWERS (1U << 17)
+#define MAX_VDSO_BYTES (64U << 10)
+
+struct modules {
+    struct catalog *catalog;
+    GHashTable *by_object;
+    struct object *vdso;
+    unsigned answer_count;
+};
+
+struct module {
+    struct modules *owner;
+    struct object *object;
+    unsigned users;
+    struct rules *rules;
+    GHashTable *rule_at;  /* address -> the rule's bits */
+    GHashTable *frame_at; /* address -> catalog frame */
+};
+
+struct modules *modules_new(struct catalog *catalog)
+{
+    struct modules *modules = g_new0(struct modules, 1);
+
+    modules->catalog = catalog;
+    modules->by_object = g_hash_table_new(NULL, NULL);
+    return modules;
+}
+
+void modules_free(struct modules *modules)
+{
+    g_hash_table_unref(modules->by_object);
+    if (modules->vdso)
+        object_unref(modules->vdso);
+    g_free(modules);
+}
+
+struct module *modules_acquire(struct modules *modules, struct object *object)
+{
+    struct module *module = g_hash_table_lookup(modules->by_object, object);
+
+    if (!module) {
+        module = g_new0(struct module, 1);
+        module->owner = modules;
+        module->object = object_ref(object);
+        module->rule_at = g_hash_table_new(NULL, NULL);
+        module->frame_at = g_hash_table_new(NULL, NULL);
+        g_hash_table_insert(modules->by_object, object, module);
+    }
+    module->users++;
+    return module;
+}
+
+void module_release(struct module *module)
+{
+    if (!module || --module->users > 0)
+        return;
+    g_hash_table_remove(module->owner->by_object, module->object);
+    g_hash_table_unref(module->rule_at);
+    g_hash_table_unref(module->frame_at);
+    rules_close(module->rules);
+    object_unref(module->object);
+    g_free(module);
+}
+
+static struct object *open_vdso(const Elf64_Ehdr *image)
+{
+    ssize_t size = image->e_shoff + image->e_shnum * image->e_shentsize;
+    int fd = memfd_create("vdso", MFD_CLOEXEC);
+
+    if (fd < 0)
+        return NULL;
+    if (write(fd, image, size) == size)
+        return object_open(fd, "[vdso]", "/", NULL);
+    close(fd);
+    return NULL;
+}
+
+/* Every 64-bit process gets the same one, so ours stands in for the target's. */
+struct object *modules_vdso(struct modules *modules, pid_t pid, const struct mapping *mapping)
+{
+    const Elf64_Ehdr *ours = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
+    Elf64_Ehdr theirs;
+
+    if (!ours || mapping->end - mapping->start > MAX_VDSO_BYTES ||
+        !process_read(pid, mapping->start, &theirs, sizeof(theirs)) ||
+        memcmp(ours, &theirs, sizeof(theirs)) != 0)
+        return NULL;
+    if (!modules->vdso)
+        modules->vdso = open_vdso(ours);
+    return modules->vdso;
+}
+
+static void forget_answers(void *object G_GNUC_UNUSED, void *value, void *data G_GNUC_UNUSED)
+{
+    struct module *module = value;
+
+    g_hash_table_remove_all(module->rule_at);
+    g_hash_table_remove_all(module->frame_at);
+}
+
+static uint64_t remember(struct module *module, GHashTable *table, uint64_t address,
+                         uint64_t answer)
+{
+    struct modules *modules = module->owner;
+
+    if (++modules->answer_count > MAX_ANSWERS) {
+        g_hash_table_foreach(modules->by_object, forget_answers, NULL);
+        modules->answer_count = 1;
+    }
+    g_hash_table_insert(table, (void *)address, (void *)answer);
+    return answer;
+}
+
+static struct rules *rules_of(struct module *module)
+{
+    if (!module->rules)
+        module->rules = rules_open(module->object);
+    return module->rules;
+}
+
+union kp_rule module_rule(struct module *module, uint64_t address)
+{
+    uint64_t bits = (uint64_t)g_hash_table_lookup(module->rule_at, (void *)address);
+
+    if (!bits)
+        bits = remember(module, module->rule_at, address, rules_at(rules_of(module), address).bits);
+    return (union kp_rule){.bits = bits};
+}
+
+static char *name_at(struct module *module, uint64_t address)
+{
+    if (module_rule(module, address).kind == KP_RULE_SIGNAL)
+        return g_strdup("[signal]");
+
+    const struct symbol *function = object_function_at(module->object, address);
+
+    if (function)
+        return function_title(function->name, false);
+    /* By its start, so that a function without a name is still one frame. */
+    return g_strdup_printf("%s+0x%" PRIx64, object_name(module->object),
+                           rules_function_start(rules_of(module), address));
+}
+
+uint32_t module_frame(struct module *module, uint64_t address)
+{
+    uint32_t id = GPOINTER_TO_UINT(g_hash_table_lookup(module->frame_at, (void *)address));
+
+    if (id)
+        return id;
+
+    g_autofree char *name = name_at(module, address);
+    struct frame frame = {.name = name, .file = object_name(module->object), .kind = FRAME_NATIVE};
+
+    return remember(module, module->frame_at, address,
+                    catalog_add_frame(module->owner->catalog, &frame));
+}
+
+uint64_t mapping_bias(const struct mapping *mapping)
+{
+    uint64_t end_offset = mapping->offset + (mapping->end - mapping->start);
+    uint64_t file_start = mapping->start - mapping->offset;
+    GElf_Phdr segment;
+
+    /* Segments may share a page of the file, so the mapping's offset alone does not tell. */
+    for (int at = 0; gelf_getphdr(object_elf(mapping->object), at, &segment); at++) {
+        if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) &&
+            segment.p_offset < end_offset && mapping->offset < segment.p_offset + segment.p_filesz)
+            return file_start + segment.p_offset - segment.p_vaddr;
+    }
+    return file_start;
+}

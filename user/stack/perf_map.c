@@ -1,0 +1,186 @@
+#include "stack/perf_map.h"
+
+#include "sym/files.h"
+
+#include <fcntl.h>
+#include <glib.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define MAX_ENTRIES (1U << 16)
+#define MAX_NAME_BYTES 256
+#define CHUNK_BYTES (64U << 10)
+/* Of a longer backlog only the end is read, since later lines overrule earlier ones. */
+#define MAX_BACKLOG_BYTES (32U << 20)
+
+struct entry {
+    uint64_t start;
+    uint64_t end;
+    GList age;
+    char name[];
+};
+
+struct perf_map {
+    pid_t pid;
+    long own_pid; /* as the process knows it */
+    uid_t owner;
+    bool shares_our_root;
+    int fd;
+    off_t position;
+    GTree *entries; /* they never overlap */
+    GQueue by_age;
+};
+
+static int compare_addresses(const void *left, const void *right, void *data G_GNUC_UNUSED)
+{
+    return (left > right) - (left < right);
+}
+
+static void read_identity(struct perf_map *map)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%d/status", map->pid);
+    g_autofree char *status = NULL;
+
+    if (!g_file_get_contents(path, &status, NULL, NULL))
+        return;
+
+    g_auto(GStrv) lines = g_strsplit(status, "\n", -1);
+
+    /* The last fields: the id in the innermost namespace, and the user that files are made as. */
+    for (char **line = lines; *line; line++) {
+        const char *last = strrchr(*line, '\t');
+
+        if (last && g_str_has_prefix(*line, "NStgid:"))
+            map->own_pid = strtol(last, NULL, 10);
+        if (last && g_str_has_prefix(*line, "Uid:"))
+            map->owner = strtoul(last, NULL, 10);
+    }
+}
+
+struct perf_map *perf_map_new(pid_t pid)
+{
+    struct perf_map *map = g_new0(struct perf_map, 1);
+    g_autofree char *folder = g_strdup_printf("/proc/%d/root/tmp", pid);
+    struct stat theirs;
+    struct stat ours;
+
+    map->fd = -1;
+    map->pid = pid;
+    map->own_pid = pid;
+    map->entries = g_tree_new_full(compare_addresses, NULL, NULL, g_free);
+    map->shares_our_root = stat(folder, &theirs) == 0 && stat("/tmp", &ours) == 0 &&
+                           theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino;
+    read_identity(map);
+    return map;
+}
+
+void perf_map_free(struct perf_map *map)
+{
+    if (map->fd >= 0)
+        close(map->fd);
+    g_tree_unref(map->entries);
+    g_free(map);
+}
+
+/* Anyone can write to /tmp, so somebody else's file is not believed. */
+static int open_file(const struct perf_map *map)
+{
+    g_autofree char *root = g_strdup_printf("/proc/%d/root", map->pid);
+    g_autofree char *path = g_strdup_printf("/tmp/perf-%ld.map", map->own_pid);
+    int root_fd = open(map->shares_our_root ? "/" : root, O_PATH | O_CLOEXEC);
+    struct stat status;
+
+    if (root_fd < 0)
+        return -1;
+
+    int fd = open_regular_under(root_fd, path);
+
+    close(root_fd);
+    if (fd < 0 || (fstat(fd, &status) == 0 && (status.st_uid == map->owner || status.st_uid == 0)))
+        return fd;
+    close(fd);
+    return -1;
+}
+
+static struct entry *last_starting_by(const struct perf_map *map, uint64_t address)
+{
+    GTreeNode *after = g_tree_upper_bound(map->entries, (void *)address);
+    GTreeNode *node = after ? g_tree_node_previous(after) : g_tree_node_last(map->entries);
+
+    return node ? g_tree_node_value(node) : NULL;
+}
+
+static void remove_entry(struct perf_map *map, struct entry *entry)
+{
+    g_queue_unlink(&map->by_age, &entry->age);
+    g_tree_remove(map->entries, (void *)entry->start);
+}
+
+/* START SIZE NAME, the numbers in hexadecimal. */
+static void add_line(struct perf_map *map, char *line)
+{
+    uint64_t start = strtoull(line, &line, 16);
+    uint64_t end = start + strtoull(line, &line, 16);
+
+    if (end <= start || *line++ != ' ')
+        return;
+    for (struct entry *old; (old = last_starting_by(map, end - 1)) && old->end > start;)
+        remove_entry(map, old);
+    if (map->by_age.length >= MAX_ENTRIES)
+        remove_entry(map, g_queue_peek_head(&map->by_age));
+
+    size_t length = strnlen(line, MAX_NAME_BYTES);
+    struct entry *entry = g_malloc0(sizeof(*entry) + length + 1);
+
+    entry->start = start;
+    entry->end = end;
+    entry->age.data = entry;
+    memcpy(entry->name, line, length);
+    g_queue_push_tail_link(&map->by_age, &entry->age);
+    g_tree_insert(map->entries, (void *)start, entry);
+}
+
+/* Returns how many bytes were used. The last line may still be in the writing. */
+static size_t add_lines(struct perf_map *map, char *text, size_t size)
+{
+    char *line = text;
+
+    for (char *end; (end = memchr(line, '\n', text + size - line)); line = end + 1) {
+        *end = '\0';
+        add_line(map, line);
+    }
+    return line == text && size == CHUNK_BYTES ? size : (size_t)(line - text);
+}
+
+void perf_map_refresh(struct perf_map *map)
+{
+    struct stat status;
+
+    if (map->fd < 0)
+        map->fd = open_file(map);
+    if (map->fd < 0 || fstat(map->fd, &status) != 0)
+        return;
+    if (status.st_size < map->position)
+        map->position = 0;
+    map->position = MAX(map->position, status.st_size - (off_t)MAX_BACKLOG_BYTES);
+
+    while (map->position < status.st_size) {
+        g_autofree char *chunk = g_malloc(CHUNK_BYTES);
+        ssize_t size = pread(map->fd, chunk, CHUNK_BYTES, map->position);
+        size_t used = size > 0 ? add_lines(map, chunk, size) : 0;
+
+        if (used == 0)
+            return;
+        map->position += used;
+    }
+}
+
+const char *perf_map_name(const struct perf_map *map, uint64_t address)
+{
+    const struct entry *entry = last_starting_by(map, address);
+
+    return entry && address < entry->end ? entry->name : NULL;
+}

@@ -1,0 +1,19 @@
+/* A Python code object, as copied out by BPF: the function, file and line of a frame. */
+#pragma once
+
+#include "event/catalog.h"
+#include "kprof/stacks.h"
+
+#include <stddef.h>
+
+struct python_code;
+
+struct python_code *python_code_new(void);
+void python_code_free(void *code);
+
+/* `size` is that of the piece's bytes. */
+void python_code_add(struct python_code *code, const struct kp_code_piece *piece, size_t size);
+
+/* The catalog's frame for the instruction with this index. `code` may be NULL. */
+uint32_t python_code_frame(const struct python_code *code, int32_t instruction,
+                           struct catalog *catalog);

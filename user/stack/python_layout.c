@@ -1,0 +1,117 @@
+#include "stack/python_layout.h"
+
+#include "stack/modules.h"
+
+#define OLDEST_MINOR 10
+
+/* What 3.11 and later have in common. */
+#define LATER_CODE .code_name = 128, .code_file = 112, .code_lines = 136, .frame_size = 72
+
+/*
+ * From each version's headers; they do not change between its releases. `main_interpreter` is an
+ * offset in _PyRuntime here.
+ */
+// clang-format off
+static const struct kp_python layouts[] = {
+    {.minor_version = 10, .main_interpreter = 40, .interpreter_threads = 8,
+     .thread_id = 176, .thread_frame = 24, .thread_cframe = 48, .cframe_previous = 8,
+     .frame_previous = 24, .frame_code = 32, .frame_position = 96, .frame_size = 104,
+     .code_name = 112, .code_file = 104, .code_lines = 120, .code_first_line = 40,
+     .ascii_text = 48, .wide_text = 72},
+    {.minor_version = 11, .main_interpreter = 48, .interpreter_threads = 16,
+     .thread_id = 152, .thread_cframe = 56, .cframe_frame = 8, .cframe_previous = 16,
+     .frame_previous = 48, .frame_code = 32, .frame_position = 56, .frame_mark = 68,
+     LATER_CODE, .code_first_line = 72, .code_bytecode = 184, .ascii_text = 48, .wide_text = 72},
+    {.minor_version = 12, .main_interpreter = 48, .interpreter_threads = 72,
+     .thread_id = 136, .thread_cframe = 56, .cframe_frame = 0,
+     .frame_previous = 8, .frame_code = 0, .frame_position = 56, .frame_mark = 70,
+     LATER_CODE, .code_first_line = 68, .code_bytecode = 192, .ascii_text = 40, .wide_text = 56},
+    {.minor_version = 13, .thread_id = 152, .thread_frame = 72,
+     .frame_previous = 8, .frame_code = 0, .frame_position = 56, .frame_mark = 70,
+     LATER_CODE, .code_first_line = 68, .code_bytecode = 200, .ascii_text = 40, .wide_text = 56},
+};
+// clang-format on
+
+/* 3.13 starts _PyRuntime with a table for debuggers, which has the offsets that do change. */
+enum debug_offset {
+    DEBUG_IS_FREE_THREADED = 2,
+    DEBUG_NEWEST_INTERPRETER = 5, /* the main one is the word after it */
+    DEBUG_INTERPRETER_THREADS = 9,
+    DEBUG_WORDS,
+};
+
+/* The first definition, as the loader picks it: a program may hold a copy of a library's data. */
+static const struct mapping *find_export(GArray *mappings, const char *name, uint64_t *address)
+{
+    for (unsigned at = 0; at < mappings->len; at++) {
+        const struct mapping *mapping = &g_array_index(mappings, struct mapping, at);
+        struct symbol symbol;
+
+        if (mapping->object && object_find_export(mapping->object, name, &symbol)) {
+            *address = symbol.address + mapping_bias(mapping);
+            return mapping;
+        }
+    }
+    return NULL;
+}
+
+/* From the file, since the process may not have got far enough to have it, or may be gone. */
+static bool read_export(struct object *object, const char *name, void *value, size_t size)
+{
+    struct symbol symbol;
+
+    return object_find_export(object, name, &symbol) &&
+           object_read(object, symbol.address, value, size);
+}
+
+static const struct kp_python *layout_of(struct object *interpreter)
+{
+    struct symbol symbol;
+    uint32_t version;
+
+    if (read_export(interpreter, "Py_Version", &version, sizeof(version))) {
+        uint32_t index = (version >> 16) - (0x300 + OLDEST_MINOR);
+
+        return index < G_N_ELEMENTS(layouts) ? &layouts[index] : NULL;
+    }
+    /* Py_Version came with 3.11, and this with 3.10. */
+    return object_find_export(interpreter, "Py_NewRef", &symbol) ? &layouts[0] : NULL;
+}
+
+static bool add_debug_offsets(struct object *interpreter, struct kp_python *layout)
+{
+    uint64_t table[DEBUG_WORDS];
+
+    if (!read_export(interpreter, "_PyRuntime", table, sizeof(table)) ||
+        table[DEBUG_IS_FREE_THREADED])
+        return false;
+    layout->main_interpreter = table[DEBUG_NEWEST_INTERPRETER] + 8;
+    layout->interpreter_threads = table[DEBUG_INTERPRETER_THREADS];
+    return true;
+}
+
+bool python_layout_find(GArray *mappings, struct kp_python *layout, GError **error)
+{
+    uint64_t address;
+    const struct mapping *interpreter = find_export(mappings, "PyEval_EvalCode", &address);
+
+    *layout = (struct kp_python){0};
+    if (!interpreter)
+        return true;
+
+    const struct kp_python *known = layout_of(interpreter->object);
+    struct kp_python found = known ? *known : *layout;
+    uint64_t runtime;
+
+    if (!known || (found.minor_version >= 13 && !add_debug_offsets(interpreter->object, &found)) ||
+        !find_export(mappings, "_PyRuntime", &runtime) ||
+        !find_export(mappings, "PyCode_Type", &address))
+        return fail(error,
+                    "stacks in %s have native frames only: Python frames need CPython 3.10 to "
+                    "3.13, built with the GIL",
+                    object_name(interpreter->object));
+    found.main_interpreter += runtime;
+    found.code_type = address;
+    *layout = found;
+    return true;
+}

@@ -1,0 +1,157 @@
+#include "stack/space.h"
+
+#include "stack/perf_map.h"
+#include "stack/rules.h"
+
+#include <stdlib.h>
+
+struct region {
+    struct mapping mapping; /* as given, and so without an object for the vDSO */
+    struct module *module;  /* NULL for generated code */
+    uint64_t bias;
+};
+
+struct space {
+    pid_t pid;
+    struct modules *modules;
+    struct catalog *catalog;
+    GArray *regions;
+    struct perf_map *perf_map;
+};
+
+static void clear_region(void *region)
+{
+    module_release(((struct region *)region)->module);
+}
+
+static GArray *regions_new(void)
+{
+    GArray *regions = g_array_new(FALSE, FALSE, sizeof(struct region));
+
+    g_array_set_clear_func(regions, clear_region);
+    return regions;
+}
+
+struct space *space_new(pid_t pid, struct modules *modules, struct catalog *catalog)
+{
+    struct space *space = g_new0(struct space, 1);
+
+    space->pid = pid;
+    space->modules = modules;
+    space->catalog = catalog;
+    space->regions = regions_new();
+    space->perf_map = perf_map_new(pid);
+    return space;
+}
+
+void space_free(struct space *space)
+{
+    g_array_unref(space->regions);
+    perf_map_free(space->perf_map);
+    g_free(space);
+}
+
+static const struct region *region_at(const struct space *space, unsigned index)
+{
+    return &g_array_index(space->regions, struct region, index);
+}
+
+static int compare_address_to_region(const void *key, const void *member)
+{
+    uint64_t address = *(const uint64_t *)key;
+    const struct mapping *mapping = &((const struct region *)member)->mapping;
+
+    return (address >= mapping->end) - (address < mapping->start);
+}
+
+static const struct region *region_around(const struct space *space, uint64_t address)
+{
+    if (space->regions->len == 0)
+        return NULL;
+    return bsearch(&address, space->regions->data, space->regions->len, sizeof(struct region),
+                   compare_address_to_region);
+}
+
+bool space_set_mappings(struct space *space, GArray *mappings)
+{
+    GArray *regions = regions_new();
+    bool has_changed = mappings->len != space->regions->len;
+
+    for (unsigned at = 0; at < mappings->len; at++) {
+        struct mapping mapping = g_array_index(mappings, struct mapping, at);
+        const struct region *old = region_around(space, mapping.start);
+        struct region region = {.mapping = mapping};
+
+        if (!old || old->mapping.start != mapping.start || old->mapping.end != mapping.end ||
+            old->mapping.offset != mapping.offset || old->mapping.object != mapping.object)
+            has_changed = true;
+        if (!mapping.object)
+            mapping.object = modules_vdso(space->modules, space->pid, &mapping);
+        if (mapping.object) {
+            region.module = modules_acquire(space->modules, mapping.object);
+            region.bias = mapping_bias(&mapping);
+        }
+        g_array_append_val(regions, region);
+    }
+    g_array_unref(space->regions);
+    space->regions = regions;
+    return has_changed;
+}
+
+/* False if it takes too many bounds, even with gaps of up to `bridged` bytes counted as code. */
+static bool fit_code_bounds(const struct space *space, uint64_t bridged, __u64 *bounds)
+{
+    unsigned count = 0;
+
+    for (unsigned at = 0; at < space->regions->len; at++) {
+        const struct mapping *mapping = &region_at(space, at)->mapping;
+
+        if (mapping->start >= KP_ADDRESS_LIMIT)
+            break;
+        if (count == 0 || mapping->start > bounds[count - 1] + bridged) {
+            if (count + 2 >= KP_CODE_BOUNDS)
+                return false;
+            bounds[count] = mapping->start;
+            count += 2;
+        }
+        /* A call that never returns can be the last instruction. */
+        bounds[count - 1] = mapping->end + 1;
+    }
+    while (count < KP_CODE_BOUNDS)
+        bounds[count++] = KP_NO_BOUND;
+    return true;
+}
+
+void space_code_bounds(const struct space *space, __u64 bounds[KP_CODE_BOUNDS])
+{
+    for (uint64_t bridged = 4096; !fit_code_bounds(space, bridged, bounds);)
+        bridged *= 2;
+}
+
+bool space_has_code_at(const struct space *space, uint64_t address)
+{
+    return region_around(space, address) != NULL;
+}
+
+union kp_rule space_rule(const struct space *space, uint64_t address)
+{
+    const struct region *region = region_around(space, address);
+
+    if (region && region->module)
+        return module_rule(region->module, address - region->bias);
+    return frame_pointer_rule();
+}
+
+uint32_t space_frame(struct space *space, uint64_t address)
+{
+    const struct region *region = region_around(space, address);
+
+    if (region && region->module)
+        return module_frame(region->module, address - region->bias);
+    perf_map_refresh(space->perf_map);
+
+    const char *name = perf_map_name(space->perf_map, address);
+    struct frame frame = {.name = name ? name : "[unknown]", .kind = FRAME_NATIVE};
+
+    return catalog_add_frame(space->catalog, &frame);
+}

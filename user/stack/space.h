@@ -1,0 +1,20 @@
+/* One process's code: the rule and the name at each of its addresses. */
+#pragma once
+
+#include "kprof/stacks.h"
+#include "stack/modules.h"
+
+struct space;
+
+struct space *space_new(pid_t pid, struct modules *modules, struct catalog *catalog);
+void space_free(struct space *space);
+
+/* Returns whether they differ from the last ones. */
+bool space_set_mappings(struct space *space, GArray *mappings);
+
+/* Fills in the bounds of a kp_space. */
+void space_code_bounds(const struct space *space, __u64 bounds[KP_CODE_BOUNDS]);
+
+bool space_has_code_at(const struct space *space, uint64_t address);
+union kp_rule space_rule(const struct space *space, uint64_t address);
+uint32_t space_frame(struct space *space, uint64_t address);

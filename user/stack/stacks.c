@@ -1,0 +1,284 @@
+#include "stack/stacks.h"
+
+#include "base/clock.h"
+#include "stack/python_code.h"
+#include "stack/python_layout.h"
+#include "stack/walk.h"
+
+#include <string.h>
+
+/* Samples have a table of their own, or they would push out the stack of a long call. */
+#define CALL_STACKS_KEPT (1U << 16)
+#define SAMPLE_STACKS_KEPT (1U << 14)
+#define CODE_BYTES_KEPT (2U << 20)
+#define CODE_PIECE_OVERHEAD 64
+/* A list whose last piece met a full ring is never completed. */
+#define MAX_OPEN_WALKS 1024
+
+/* In a table's value, beside the catalog's id. */
+#define STACK_IS_CUT (1U << 31)
+
+struct target {
+    pid_t pid;
+    uint32_t process;
+    struct space *space;
+    uint64_t space_id;
+    struct kp_python python;
+    bool has_unlisted_code; /* mapped without the loader, so BPF cannot sieve by our bounds */
+};
+
+struct stacks {
+    struct map_access maps;
+    struct catalog *catalog;
+    struct sink sink;
+    struct kp_rule_set *rule_sets;
+    __u64 *sent_keys;
+    const volatile __u64 *lost_in_bpf;
+
+    struct modules *modules;
+    GHashTable *targets;    /* by pid */
+    GHashTable *open_walks; /* by thread and KP_PIECE_SAMPLE */
+    struct recent *call_stacks;
+    struct recent *sample_stacks;
+    struct recent *codes;
+    struct loss_event loss; /* since the last tick */
+    uint64_t lost_in_bpf_reported;
+};
+
+static void free_target(void *target)
+{
+    space_free(((struct target *)target)->space);
+    g_free(target);
+}
+
+struct stacks *stacks_new(const struct map_access *maps, struct catalog *catalog,
+                          const struct sink *sink)
+{
+    struct stacks *stacks = g_new0(struct stacks, 1);
+
+    stacks->maps = *maps;
+    stacks->catalog = catalog;
+    stacks->sink = *sink;
+    stacks->rule_sets = maps->memory(maps->self, "unwind_rules");
+    stacks->sent_keys = maps->memory(maps->self, "sent_stacks");
+    stacks->lost_in_bpf = maps->memory(maps->self, "lost_stacks");
+    stacks->modules = modules_new(catalog);
+    stacks->targets = g_hash_table_new_full(NULL, NULL, NULL, free_target);
+    stacks->open_walks = g_hash_table_new_full(NULL, NULL, NULL, walk_free);
+    stacks->call_stacks = recent_new(CALL_STACKS_KEPT, NULL);
+    stacks->sample_stacks = recent_new(SAMPLE_STACKS_KEPT, NULL);
+    stacks->codes = recent_new(CODE_BYTES_KEPT, python_code_free);
+    return stacks;
+}
+
+void stacks_free(struct stacks *stacks)
+{
+    if (!stacks)
+        return;
+    g_hash_table_unref(stacks->targets);
+    g_hash_table_unref(stacks->open_walks);
+    modules_free(stacks->modules);
+    recent_free(stacks->call_stacks);
+    recent_free(stacks->sample_stacks);
+    recent_free(stacks->codes);
+    g_free(stacks);
+}
+
+static struct target *find_target(struct stacks *stacks, pid_t pid)
+{
+    return g_hash_table_lookup(stacks->targets, GINT_TO_POINTER(pid));
+}
+
+static void describe_to_bpf(struct stacks *stacks, const struct target *target)
+{
+    struct kp_space value = {.id = target->space_id, .python = target->python};
+
+    if (!target->has_unlisted_code)
+        space_code_bounds(target->space, value.code_bounds);
+    stacks->maps.update(stacks->maps.self, "code_spaces", &target->pid, &value);
+}
+
+void stacks_set_mappings(struct stacks *stacks, pid_t pid, uint32_t process, GArray *mappings)
+{
+    struct target *target = find_target(stacks, pid);
+    g_autoptr(GError) error = NULL;
+
+    if (!target) {
+        target = g_new0(struct target, 1);
+        target->pid = pid;
+        target->space = space_new(pid, stacks->modules, stacks->catalog);
+        g_hash_table_insert(stacks->targets, GINT_TO_POINTER(pid), target);
+    }
+    target->process = process;
+    /* A process that is exiting has none, but its last stacks still need their names. */
+    if (!mappings || mappings->len == 0)
+        return;
+    if (space_set_mappings(target->space, mappings)) {
+        target->space_id = kp_mix(pid, monotonic_ns());
+        target->has_unlisted_code = false;
+        if (!python_layout_find(mappings, &target->python, &error))
+            sink_warn(&stacks->sink, stacks->catalog, "%s", error->message);
+    }
+    describe_to_bpf(stacks, target);
+}
+
+void stacks_forget(struct stacks *stacks, pid_t pid)
+{
+    stacks->maps.remove(stacks->maps.self, "code_spaces", &pid);
+    g_hash_table_remove(stacks->targets, GINT_TO_POINTER(pid));
+}
+
+struct lesson {
+    struct stacks *stacks;
+    struct target *target;
+    uint64_t space_id;
+};
+
+static void teach_rule(void *self, uint64_t pc, union kp_rule rule)
+{
+    struct lesson *lesson = self;
+    struct target *target = lesson->target;
+    uint64_t tag = kp_rule_tag(lesson->space_id, pc);
+    struct kp_rule_set *set = &lesson->stacks->rule_sets[kp_rule_set_index(tag)];
+
+    if (!space_has_code_at(target->space, pc) && !target->has_unlisted_code &&
+        lesson->space_id == target->space_id) {
+        target->has_unlisted_code = true;
+        describe_to_bpf(lesson->stacks, target);
+    }
+    for (int way = 0; way < KP_RULE_WAYS; way++) {
+        if ((set->ways[way].check ^ set->ways[way].rule) == tag)
+            return;
+    }
+    /* The oldest of the set goes. */
+    for (int way = KP_RULE_WAYS - 1; way > 0; way--)
+        set->ways[way] = set->ways[way - 1];
+    set->ways[0].rule = rule.bits;
+    set->ways[0].check = tag ^ rule.bits;
+}
+
+static struct recent *table_for(struct stacks *stacks, uint64_t key)
+{
+    return key & KP_KEY_SAMPLE ? stacks->sample_stacks : stacks->call_stacks;
+}
+
+/* BPF sends everything anew from here on, so it never relies on what goes at the next ageing. */
+static void age(struct stacks *stacks, struct recent *table)
+{
+    if (recent_age(table))
+        memset(stacks->sent_keys, 0, KP_SENT_KEYS * sizeof(*stacks->sent_keys));
+}
+
+static void complete_walk(struct stacks *stacks, struct walk *walk,
+                          const struct kp_stack_piece *last)
+{
+    struct lesson lesson = {stacks, find_target(stacks, last->header.pid), last->space};
+
+    if (!lesson.target)
+        return;
+    /* Rules before names: reading a symbol table can take a while. */
+    walk_finish(walk, lesson.target->space, &(struct rule_sink){teach_rule, &lesson});
+
+    uint32_t stack = walk_to_stack(walk, lesson.target->space, stacks->codes, stacks->catalog);
+    struct recent *table = table_for(stacks, last->key);
+
+    age(stacks, table);
+    /* With the catalog full, the flag alone keeps the stack from being asked for again. */
+    recent_add(table, last->key,
+               GUINT_TO_POINTER(stack | (walk_is_cut(walk) || !stack ? STACK_IS_CUT : 0)));
+}
+
+static void accept_stack_piece(struct stacks *stacks, const struct kp_stack_piece *piece,
+                               size_t item_count)
+{
+    void *thread = GSIZE_TO_POINTER(piece->header.tid * 2UL + piece->header.flags % 2);
+
+    if (piece->items_before == 0) {
+        if (g_hash_table_size(stacks->open_walks) >= MAX_OPEN_WALKS)
+            g_hash_table_remove_all(stacks->open_walks);
+        g_hash_table_insert(stacks->open_walks, thread, walk_new());
+    }
+
+    struct walk *walk = g_hash_table_lookup(stacks->open_walks, thread);
+    bool is_intact = walk && walk_add(walk, piece, item_count);
+    bool is_last = piece->header.flags & KP_PIECE_LAST;
+
+    if (is_intact && is_last)
+        complete_walk(stacks, walk, piece);
+    if (!is_intact || is_last)
+        g_hash_table_remove(stacks->open_walks, thread);
+}
+
+static void accept_code_piece(struct stacks *stacks, const struct kp_code_piece *piece, size_t size)
+{
+    age(stacks, stacks->codes);
+
+    struct python_code *code = recent_find(stacks->codes, piece->key);
+
+    if (!code) {
+        code = python_code_new();
+        recent_add(stacks->codes, piece->key, code);
+    }
+    python_code_add(code, piece, size);
+    recent_weigh(stacks->codes, size + CODE_PIECE_OVERHEAD);
+}
+
+static void accept_sample(struct stacks *stacks, const struct kp_sample *sample)
+{
+    const struct target *target = find_target(stacks, sample->header.pid);
+    struct event event = {
+        .type = EVENT_SAMPLE,
+        .process = target ? target->process : 0,
+        .stack = stacks_resolve(stacks, sample->header.pid, sample->stack),
+        .tid = sample->header.tid,
+        .time_ns = sample->header.time_ns,
+        .sample.period_ns = sample->period_ns,
+    };
+
+    if (target)
+        sink_send(&stacks->sink, &event);
+}
+
+void stacks_accept(struct stacks *stacks, const struct kp_header *record, size_t size)
+{
+    size_t items_at = offsetof(struct kp_stack_piece, items);
+    size_t bytes_at = offsetof(struct kp_code_piece, bytes);
+
+    if (record->type == KP_RECORD_STACK_PIECE && size >= items_at)
+        accept_stack_piece(stacks, (const void *)record,
+                           (size - items_at) / sizeof(struct kp_item));
+    else if (record->type == KP_RECORD_CODE_PIECE && size >= bytes_at)
+        accept_code_piece(stacks, (const void *)record, size - bytes_at);
+    else if (record->type == KP_RECORD_SAMPLE && size >= sizeof(struct kp_sample))
+        accept_sample(stacks, (const void *)record);
+}
+
+uint32_t stacks_resolve(struct stacks *stacks, pid_t pid G_GNUC_UNUSED, uint64_t key)
+{
+    if (!key)
+        return 0;
+
+    uint32_t value = GPOINTER_TO_UINT(recent_find(table_for(stacks, key), key));
+    uint32_t stack = value & ~STACK_IS_CUT;
+
+    if (!value) /* have it sent again */
+        stacks->sent_keys[kp_sent_index(key)] = 0;
+    if (!stack)
+        stacks->loss.stacks++;
+    else if (value & STACK_IS_CUT)
+        stacks->loss.cut_stacks++;
+    return stack;
+}
+
+void stacks_tick(struct stacks *stacks, uint64_t now_ns)
+{
+    uint64_t lost_in_bpf = *stacks->lost_in_bpf;
+    struct event event = {.type = EVENT_LOSS, .time_ns = now_ns};
+
+    event.loss = stacks->loss;
+    event.loss.stacks += lost_in_bpf - stacks->lost_in_bpf_reported;
+    stacks->lost_in_bpf_reported = lost_in_bpf;
+    stacks->loss = (struct loss_event){0};
+    if (event.loss.stacks || event.loss.cut_stacks)
+        sink_send(&stacks->sink, &event);
+}

@@ -1,0 +1,198 @@
+#include "stack/walk.h"
+
+#include "stack/python_code.h"
+
+struct native_frame {
+    uint64_t pc;
+    uint64_t sp;
+};
+
+struct walk {
+    GArray *native;    /* struct native_frame, innermost first */
+    GArray *python;    /* struct kp_item, innermost first */
+    GHashTable *words; /* address -> value, above the miss */
+    uint64_t item_count;
+    struct kp_cursor miss;
+    bool has_missed;
+    bool is_cut;
+};
+
+struct walk *walk_new(void)
+{
+    struct walk *walk = g_new0(struct walk, 1);
+
+    walk->native = g_array_new(FALSE, FALSE, sizeof(struct native_frame));
+    walk->python = g_array_new(FALSE, FALSE, sizeof(struct kp_item));
+    walk->words = g_hash_table_new(NULL, NULL);
+    return walk;
+}
+
+void walk_free(void *walk)
+{
+    struct walk *self = walk;
+
+    g_array_unref(self->native);
+    g_array_unref(self->python);
+    g_hash_table_unref(self->words);
+    g_free(self);
+}
+
+static enum kp_item_kind item_kind(const struct kp_item *item)
+{
+    return item->kind_and_first / KP_ADDRESS_LIMIT;
+}
+
+static uint64_t item_first(const struct kp_item *item)
+{
+    return item->kind_and_first % KP_ADDRESS_LIMIT;
+}
+
+static void add_native(struct walk *walk, uint64_t pc, uint64_t sp)
+{
+    struct native_frame frame = {pc, sp};
+
+    g_array_append_val(walk->native, frame);
+}
+
+static void add_item(struct walk *walk, const struct kp_item *item)
+{
+    switch (item_kind(item)) {
+    case KP_ITEM_NATIVE:
+        walk->miss.pc = item_first(item);
+        walk->miss.sp = item->second;
+        add_native(walk, item_first(item), item->second);
+        break;
+    case KP_ITEM_MISS:
+        walk->has_missed = true;
+        walk->miss.registers[KP_BP] = item_first(item);
+        walk->miss.registers[KP_BX] = item->second & ~KP_STORED_AT;
+        break;
+    case KP_ITEM_WORD:
+        g_hash_table_insert(walk->words, (void *)item_first(item), (void *)item->second);
+        break;
+    case KP_ITEM_PYTHON:
+    case KP_ITEM_PYTHON_HOST:
+        g_array_append_vals(walk->python, item, 1);
+        break;
+    }
+}
+
+bool walk_add(struct walk *walk, const struct kp_stack_piece *piece, size_t item_count)
+{
+    if (piece->items_before != walk->item_count)
+        return false;
+    for (size_t at = 0; at < item_count; at++)
+        add_item(walk, &piece->items[at]);
+    walk->item_count += item_count;
+    walk->is_cut = piece->header.flags & KP_PIECE_CUT;
+    return true;
+}
+
+static __u64 read_word(void *words, __u64 address)
+{
+    return (uintptr_t)g_hash_table_lookup(words, (void *)address);
+}
+
+void walk_finish(struct walk *walk, const struct space *space, const struct rule_sink *sink)
+{
+    struct kp_cursor cursor = walk->miss;
+
+    while (walk->has_missed) {
+        union kp_rule rule = space_rule(space, cursor.pc);
+        enum kp_step step = kp_step(&cursor, rule, read_word, walk->words);
+        const struct native_frame *frame =
+            &g_array_index(walk->native, struct native_frame, walk->native->len - 1);
+
+        sink->learn(sink->self, frame->pc, rule);
+        if (step == KP_STEP_MORE && walk->native->len < KP_MAX_FRAMES) {
+            add_native(walk, cursor.pc, cursor.sp);
+        } else {
+            walk->has_missed = false;
+            walk->is_cut |= step != KP_STEP_WHOLE;
+        }
+    }
+}
+
+bool walk_is_cut(const struct walk *walk)
+{
+    return walk->is_cut;
+}
+
+static const struct kp_item *python_item(const struct walk *walk, unsigned index)
+{
+    return &g_array_index(walk->python, struct kp_item, index);
+}
+
+/* The index after the Python frames from `next` on that run in native frame `depth`. */
+static unsigned end_of_hosted(const struct walk *walk, unsigned next, unsigned depth)
+{
+    const struct native_frame *frame = &g_array_index(walk->native, struct native_frame, depth);
+    unsigned end = next;
+
+    if (depth + 1 == walk->native->len)
+        return next;
+    for (unsigned at = next; at < walk->python->len; at++) {
+        const struct kp_item *item = python_item(walk, at);
+
+        if (item_kind(item) != KP_ITEM_PYTHON_HOST)
+            continue;
+        if (item_first(item) < frame[0].sp || item_first(item) >= frame[1].sp)
+            break;
+        end = at + 1;
+    }
+    return end;
+}
+
+static void name_python_frames(const struct walk *walk, unsigned from, unsigned to,
+                               struct recent *codes, struct catalog *catalog, GArray *frames)
+{
+    for (unsigned at = from; at < to; at++) {
+        const struct kp_item *item = python_item(walk, at);
+
+        if (item_kind(item) == KP_ITEM_PYTHON) {
+            uint32_t frame = python_code_frame(recent_find(codes, item->second),
+                                               (int32_t)item_first(item), catalog);
+
+            g_array_append_val(frames, frame);
+        }
+    }
+}
+
+uint32_t walk_to_stack(const struct walk *walk, struct space *space, struct recent *codes,
+                       struct catalog *catalog)
+{
+    g_autoptr(GArray) frames = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+    unsigned next_python = 0;
+
+    for (unsigned depth = 0; depth < walk->native->len; depth++) {
+        unsigned end = end_of_hosted(walk, next_python, depth);
+        unsigned count_before = frames->len;
+
+        name_python_frames(walk, next_python, end, codes, catalog, frames);
+        next_python = end;
+        /* Python frames stand in for the interpreter loop that runs them. */
+        if (frames->len == count_before) {
+            uint64_t pc = g_array_index(walk->native, struct native_frame, depth).pc;
+            uint32_t frame = space_frame(space, pc);
+
+            g_array_append_val(frames, frame);
+        }
+    }
+    /* Above a cut their order is still known. In a whole stack they are a frame in the making. */
+    if (walk->is_cut) {
+        uint32_t mark =
+            catalog_add_frame(catalog, &(struct frame){.name = "[cut]", .kind = FRAME_NOTE});
+
+        name_python_frames(walk, next_python, walk->python->len, codes, catalog, frames);
+        g_array_append_val(frames, mark);
+    }
+
+    uint32_t stack = 0;
+
+    for (unsigned at = frames->len; at-- > 0;) {
+        stack = catalog_add_stack(catalog, stack, g_array_index(frames, uint32_t, at));
+        if (!stack)
+            return 0;
+    }
+    return stack;
+}

@@ -9,3 +9,83 @@
 /* Reads the assembler operand of a USDT argument, for the probe at `address`. */
 bool arch_parse_operand(struct object *object, uint64_t address, const char *operand,
                         struct kp_fetch *fetch);
+
+#define INSTRUCTION_MAX_BYTES 15
+
+enum instruction_kind {
+    INSTRUCTION_PLAIN,
+    INSTRUCTION_PADDING,
+    INSTRUCTION_JUMP, /* direct; conditional unless `condition` is KP_ALWAYS */
+    INSTRUCTION_INDIRECT_JUMP,
+    INSTRUCTION_CALL,
+    INSTRUCTION_INDIRECT_CALL,
+    INSTRUCTION_SYSTEM_CALL,
+    INSTRUCTION_RETURN,
+    INSTRUCTION_TRAP, /* nothing follows it */
+};
+
+/* What is known of a register's value. */
+enum value_kind {
+    VALUE_UNKNOWN,
+    VALUE_CONSTANT,       /* `number`, which may be an address in the file */
+    VALUE_STACK,          /* `number` bytes from the return address */
+    VALUE_IN_FRAME,       /* somewhere below the return address */
+    VALUE_CALLERS_FRAME,  /* the frame pointer as the caller left it */
+    VALUE_TABLE_OFFSET,   /* a 32-bit entry of the table at `number` */
+    VALUE_TABLE_RELATIVE, /* such an entry plus the table's address */
+    VALUE_TABLE_ABSOLUTE, /* a 64-bit entry */
+};
+
+struct value {
+    enum value_kind kind;
+    int64_t number;
+};
+
+struct machine {
+    struct value registers[16];
+};
+
+/* A condition that BPF cannot evaluate. */
+#define CONDITION_OTHER 0xfe
+
+struct instruction {
+    uint64_t address;
+    uint64_t target;      /* of a direct jump or call */
+    uint64_t reference;   /* an address in the file that an operand names, or 0 */
+    struct value operand; /* where an indirect jump goes */
+    enum instruction_kind kind;
+    uint8_t length;
+    uint8_t condition;
+    uint8_t changed_arguments; /* bit n: the register of integer argument n */
+    bool accesses_reference;   /* and does not merely take its address */
+    bool uses_fixed_slot;      /* its memory operand is the reference and nothing more */
+    bool can_probe;            /* every supported kernel accepts it and runs it correctly */
+    bool is_emulated;
+    bool is_branch_marker; /* does nothing but permit indirect branches to it */
+    bool is_spin_hint;
+    bool is_switch; /* an indirect jump that the compiler marked as staying inside */
+    bool may_fault;
+    bool writes_memory;
+    bool changes_stack_pointer;
+    bool changes_saved_register;
+    bool changes_goroutine;
+    bool minds_return_address; /* reads it, gives its place away, or leaves the stack */
+};
+
+/* The registers at a function's first instruction. */
+struct machine arch_machine_at_entry(void);
+struct value *arch_stack_pointer(struct machine *machine);
+
+/*
+ * Decodes the instruction at `address` and applies it to `machine`, which may be NULL. Absolute
+ * numbers count as references only in code with `has_fixed_addresses`.
+ */
+bool arch_decode(const uint8_t *bytes, size_t size, uint64_t address, bool has_fixed_addresses,
+                 struct machine *machine, struct instruction *instruction);
+
+/* Where the bytes would jump to if a direct jump began at them, or 0. Far quicker than decoding. */
+uint64_t arch_apparent_jump(const uint8_t *bytes, size_t size, uint64_t address);
+
+/* How unwind rules say that the stack pointer is at the return address. */
+#define ARCH_DWARF_STACK_POINTER 7
+#define ARCH_ENTRY_FRAME_BYTES 8

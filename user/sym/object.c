@@ -57,6 +57,13 @@ static const GElf_Phdr *segment_holding(const struct object *object, uint64_t ad
     return NULL;
 }
 
+bool object_holds_code_at(const struct object *object, uint64_t address)
+{
+    const GElf_Phdr *segment = segment_holding(object, address);
+
+    return segment && (segment->p_flags & PF_X);
+}
+
 bool object_address_to_offset(const struct object *object, uint64_t address, uint64_t *offset)
 {
     const GElf_Phdr *segment = segment_holding(object, address);
@@ -110,10 +117,9 @@ static void note_dynamic_entry(struct dynamic_tables *tables, const Elf64_Dyn *e
         Elf64_Sxword tag;
         uint64_t *field;
     } fields[] = {
-        {DT_SYMTAB, &tables->symbols},        {DT_STRTAB, &tables->strings},
-        {DT_VERSYM, &tables->versions},       {DT_GNU_HASH, &tables->gnu_hash},
-        {DT_RELA, &tables->relocations[0]},   {DT_RELASZ, &tables->relocation_bytes[0]},
-        {DT_JMPREL, &tables->relocations[1]}, {DT_PLTRELSZ, &tables->relocation_bytes[1]},
+        {DT_SYMTAB, &tables->symbols},         {DT_STRTAB, &tables->strings},
+        {DT_VERSYM, &tables->versions},        {DT_GNU_HASH, &tables->gnu_hash},
+        {DT_JMPREL, &tables->plt_relocations}, {DT_PLTRELSZ, &tables->plt_relocation_bytes},
         {DT_SONAME, &tables->soname},
     };
 
@@ -148,8 +154,6 @@ static void read_segments(struct object *object)
             g_array_append_val(object->segments, segment);
         else if (segment.p_type == PT_DYNAMIC)
             dynamic = segment;
-        else if (segment.p_type == PT_GNU_EH_FRAME)
-            object->frame_index = segment.p_vaddr;
     }
     read_dynamic(object, &dynamic);
 }
@@ -209,6 +213,7 @@ struct object *object_open(int fd, const char *path, const char *root, GError **
         .build_id = elf_build_id(elf),
         .is_go = elf_section_named(elf, ".go.buildinfo", &header) ||
                  elf_section_named(elf, ".gopclntab", &header),
+        .has_fixed_addresses = elf64_getehdr(elf)->e_type == ET_EXEC,
         .segments = g_array_new(FALSE, FALSE, sizeof(GElf_Phdr)),
         .names = g_string_chunk_new(256),
     };

@@ -13,9 +13,9 @@ struct dynamic_tables {
     uint64_t strings;
     uint64_t versions;
     uint64_t gnu_hash;
-    uint64_t soname;         /* among the strings */
-    uint64_t relocations[2]; /* the general ones, and those of the PLT */
-    uint64_t relocation_bytes[2];
+    uint64_t soname; /* among the strings */
+    uint64_t plt_relocations;
+    uint64_t plt_relocation_bytes;
 };
 
 struct object {
@@ -27,8 +27,8 @@ struct object {
     char *soname;
     char *build_id;
     bool is_go;
-    GArray *segments;     /* GElf_Phdr, the loaded ones */
-    uint64_t frame_index; /* the address of .eh_frame_hdr, or 0 */
+    bool has_fixed_addresses;
+    GArray *segments; /* GElf_Phdr, the loaded ones */
     struct dynamic_tables dynamic;
     GStringChunk *names;
 
@@ -51,3 +51,8 @@ size_t object_read_some(const struct object *object, uint64_t address, void *buf
 /* NULL for a section that is absent, empty or absurdly large. */
 Elf_Data *elf_section_data(Elf_Scn *section);
 char *elf_build_id(Elf *elf);
+
+bool object_holds_code_at(const struct object *object, uint64_t address);
+
+/* Where the first function after the address starts, or UINT64_MAX. */
+uint64_t object_next_function(struct object *object, uint64_t address);

@@ -6,6 +6,7 @@
 enum exit_policy {
     EXITS_SAFE,         /* a return probe only where the code proves it harmless */
     EXITS_RETURN_PROBE, /* the caller vouches for one: GPU APIs, `--returns fast`. Never in Go */
+    EXITS_SITES,        /* never a return probe: see placement_signal_hazard */
     EXITS_NONE,         /* the entry alone */
 };
 
@@ -16,8 +17,10 @@ struct placement_request {
 };
 
 struct placed_site {
-    uint64_t offset; /* in the file */
-    uint8_t roles;   /* kp_site_roles; one instruction may have several */
+    uint64_t offset;   /* in the file */
+    uint64_t function; /* of an entry: the address of the implementation that it enters */
+    uint64_t target;   /* of a tail call: the address that it jumps to */
+    uint8_t roles;     /* kp_site_roles; one instruction may have several */
     uint8_t condition;
     bool is_emulated; /* the kernel need not single-step it */
     bool is_own;      /* in the function or its cold part, not in one that it tail-calls */
@@ -38,3 +41,10 @@ bool placement_plan(struct object *object, const struct symbol *function,
                     const struct placement_request *request, struct placement *placement,
                     GError **error);
 void placement_clear(struct placement *placement);
+
+/*
+ * Why the program in `object` may unwind or change stacks from a signal, inside any function of
+ * the process; or NULL. Plans heed their own object. If another one that the process maps has
+ * this hazard, ask for EXITS_SITES instead of EXITS_SAFE. Cheap enough to ask of every library.
+ */
+const char *placement_signal_hazard(struct object *object);

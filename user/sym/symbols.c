@@ -171,6 +171,15 @@ const struct symbol *object_function_at(struct object *object, uint64_t address)
     return NULL;
 }
 
+uint64_t object_next_function(struct object *object, uint64_t address)
+{
+    size_t count = 0;
+    const struct symbol *functions = object_functions(object, &count);
+    size_t index = count_up_to(functions, count, address);
+
+    return index < count ? functions[index].address : UINT64_MAX;
+}
+
 static bool is_export(struct object *object, uint64_t index, const char *name,
                       struct symbol *symbol)
 {

@@ -1,0 +1,164 @@
+#include "sym/entry.h"
+
+#include "sym/code.h"
+#include "sym/flow.h"
+#include "sym/object_private.h"
+
+/* Assembly shares code with the functions next to it in its source file. */
+#define NEIGHBOURHOOD_BYTES 4096
+#define MAX_IMPLEMENTATIONS 64
+
+static bool starts_function(struct object *object, uint64_t address)
+{
+    struct extent extent;
+
+    return code_extent_at(object, address, &extent) && extent.start == address;
+}
+
+static bool names_vdso(struct object *object, uint64_t address)
+{
+    char text[sizeof "__vdso_"];
+
+    return object_read_string(object, address, text, sizeof text) && strcmp(text, "__vdso_") == 0;
+}
+
+/* False if it may choose a function of the vDSO. */
+static bool add_choices(struct object *object, uint64_t resolver, GArray *addresses)
+{
+    const GArray *references = flow_from(object, resolver)->references;
+
+    for (guint i = 0; i < references->len && addresses->len < MAX_IMPLEMENTATIONS; i++) {
+        uint64_t address = g_array_index(references, uint64_t, i);
+        bool is_new = starts_function(object, address);
+
+        if (names_vdso(object, address))
+            return false;
+        for (guint j = 0; j < addresses->len; j++)
+            is_new &= g_array_index(addresses, uint64_t, j) != address;
+        if (is_new)
+            g_array_append_val(addresses, address);
+    }
+    return true;
+}
+
+bool entry_implementations(struct object *object, const struct symbol *function, GArray *addresses,
+                           GError **error)
+{
+    if (!function->is_ifunc) {
+        g_array_append_val(addresses, function->address);
+        return true;
+    }
+    const struct flow *resolver = flow_from(object, function->address);
+    bool is_in_file = add_choices(object, function->address, addresses);
+
+    /* It may leave the choice to a helper. */
+    for (guint i = 0; i < resolver->callees->len; i++)
+        is_in_file &= add_choices(object, g_array_index(resolver->callees, uint64_t, i), addresses);
+    for (guint i = 0; i < resolver->departures->len; i++) {
+        const struct departure *jump = &g_array_index(resolver->departures, struct departure, i);
+
+        if (jump->kind == DEPARTURE_JUMP)
+            is_in_file &= add_choices(object, jump->target, addresses);
+    }
+    if (!is_in_file)
+        return fail(error, "it runs in the kernel's vDSO, which takes no probes");
+    if (!addresses->len || resolver->problem)
+        return fail(error, "it is an IFUNC whose implementations cannot be found; name them");
+    return true;
+}
+
+static bool is_real_jump(struct object *object, uint64_t address, uint64_t target)
+{
+    struct extent extent;
+    struct instruction jump;
+    struct code *code = code_extent_at(object, address, &extent) ? code_read(object, &extent) : 0;
+    bool is_real = code && code_is_in_step(code, address) &&
+                   code_decode(code, address, NULL, &jump) && jump.target == target;
+
+    code_free(code);
+    return is_real;
+}
+
+/* Whether another function joins this one after `start` and up to `last`, as mempcpy does memcpy.
+ */
+static bool is_joined(struct object *object, uint64_t start, uint64_t last)
+{
+    uint8_t bytes[2 * NEIGHBOURHOOD_BYTES];
+    struct extent own;
+    uint64_t first = start - NEIGHBOURHOOD_BYTES;
+
+    if (object_next_function(object, start) <= last || !code_extent_at(object, start, &own))
+        return true;
+    while (first < start ? !object_holds_code_at(object, first) : first != start)
+        first += NEIGHBOURHOOD_BYTES / 64;
+    size_t size = object_read_some(object, first, bytes, sizeof bytes);
+    for (size_t i = 0; i < size; i++) {
+        uint64_t at = first + i;
+        uint64_t target = arch_apparent_jump(bytes + i, size - i, at);
+
+        if (target > start && target <= last && (at < own.start || at >= own.end) &&
+            is_real_jump(object, at, target))
+            return true;
+    }
+    return false;
+}
+
+static bool is_loop_head(const struct flow *flow, uint64_t after, uint64_t up_to)
+{
+    for (guint i = 0; i < flow->departures->len; i++) {
+        const struct departure *jump = &g_array_index(flow->departures, struct departure, i);
+
+        if (jump->kind == DEPARTURE_BACK && jump->target > after && jump->target <= up_to)
+            return true;
+    }
+    return false;
+}
+
+static bool can_pass(const struct instruction *instruction, const struct placement_request *request)
+{
+    return (instruction->kind == INSTRUCTION_PLAIN || instruction->kind == INSTRUCTION_PADDING) &&
+           !instruction->changes_stack_pointer &&
+           !(instruction->changed_arguments & request->arguments) &&
+           !(instruction->writes_memory && request->arguments) &&
+           !(instruction->changes_saved_register && request->keeps_frame);
+}
+
+/* Moves on to the next instruction, if a probe there would still see the call as it began. */
+static bool advance(struct object *object, uint64_t start, const struct placement_request *request,
+                    struct instruction *at)
+{
+    uint64_t next = at->address + at->length;
+
+    return can_pass(at, request) && next - start < ENTRY_ZONE_BYTES && code_peek(object, next, at);
+}
+
+static void slide(struct object *object, uint64_t start, const struct placement_request *request,
+                  struct instruction *entry)
+{
+    const struct flow *flow = flow_from(object, start);
+    struct instruction at = *entry;
+
+    /* A fault before the probe would go uncounted if it threw, and untimed if it paged. */
+    while (!at.is_emulated || !at.can_probe)
+        if (at.may_fault || !advance(object, start, request, &at))
+            return;
+    if (at.address != entry->address && !flow->problem && at.kind != INSTRUCTION_CALL &&
+        !is_loop_head(flow, entry->address, at.address) && !is_joined(object, start, at.address))
+        *entry = at;
+}
+
+bool entry_choose(struct object *object, uint64_t start, const struct placement_request *request,
+                  struct instruction *entry, GError **error)
+{
+    if (!object_holds_code_at(object, start) || !code_peek(object, start, entry))
+        return fail(error, "its first instruction cannot be decoded");
+    if (frame_is_open_at(object, start))
+        return fail(error, "it is a part of another function, and is not called");
+    while (!entry->can_probe)
+        if (!advance(object, start, request, entry))
+            return fail(error, "it starts with an instruction that the kernel cannot probe safely");
+    if (entry->address != start && is_joined(object, start, entry->address))
+        return fail(error, "the first instruction that can be probed is shared with other code");
+    slide(object, start, request, entry);
+    return true;
+}

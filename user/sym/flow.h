@@ -1,0 +1,36 @@
+/* Where control can go in one function and its cold parts, found by following it. */
+#pragma once
+
+#include "sym/arch.h"
+
+/* An entry probe slides no further than this. */
+#define ENTRY_ZONE_BYTES 64
+
+enum departure_kind {
+    DEPARTURE_RETURN,
+    DEPARTURE_JUMP,    /* to `target`, in another function */
+    DEPARTURE_UNKNOWN, /* through a pointer or the PLT */
+    DEPARTURE_BACK,    /* to `target`, in the function's own entry zone */
+};
+
+/* An instruction at which control leaves the function, or may start it over. */
+struct departure {
+    uint64_t address;
+    uint64_t target;
+    enum departure_kind kind;
+    uint8_t condition;
+    bool can_probe;
+    bool is_emulated;
+};
+
+struct flow {
+    const char *problem;       /* why the departures may be incomplete or wrong; or NULL */
+    const char *return_hazard; /* why its own code rules out a return probe; or NULL */
+    GArray *departures;        /* struct departure */
+    GArray *callees;           /* uint64_t: what it calls directly, if that can return */
+    GArray *references;        /* uint64_t: addresses that it takes */
+    bool loads_goroutine;      /* before its first call, so it was not given one */
+};
+
+/* The flow from that address on. It belongs to the object. */
+const struct flow *flow_from(struct object *object, uint64_t start);

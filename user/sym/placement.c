@@ -1,0 +1,247 @@
+#include "sym/placement.h"
+
+#include "sym/entry.h"
+#include "sym/flow.h"
+#include "sym/go.h"
+#include "sym/names.h"
+#include "sym/return_probe.h"
+
+#include <sys/utsname.h>
+
+/* Past this many functions, a chain of tail calls is left untimed. */
+#define MAX_FOLLOWED 64
+
+struct plan {
+    struct object *object;
+    GArray *starts;       /* uint64_t: the implementations */
+    GArray *entries;      /* struct instruction: the entry site of each */
+    GHashTable *followed; /* the addresses whose exits are, or will be, among the sites */
+    GArray *waiting;      /* uint64_t: those of them that are not yet */
+    GHashTable *indices;  /* address to index in `sites`, plus one */
+    GArray *sites;
+    bool is_go;
+};
+
+static struct placed_site *site_at(struct plan *plan, uint64_t address, bool is_emulated,
+                                   bool is_own)
+{
+    size_t index = GPOINTER_TO_SIZE(g_hash_table_lookup(plan->indices, GSIZE_TO_POINTER(address)));
+
+    if (!index) {
+        struct placed_site site = {
+            .roles = plan->is_go ? KP_SITE_GOROUTINE : 0,
+            .condition = KP_ALWAYS,
+            .is_emulated = is_emulated,
+            .is_own = is_own,
+        };
+
+        object_address_to_offset(plan->object, address, &site.offset);
+        index = g_array_append_val(plan->sites, site)->len;
+        g_hash_table_insert(plan->indices, GSIZE_TO_POINTER(address), GSIZE_TO_POINTER(index));
+    }
+    return &g_array_index(plan->sites, struct placed_site, index - 1);
+}
+
+static void add_role(struct plan *plan, const struct departure *departure, uint8_t role,
+                     bool is_own)
+{
+    struct placed_site *site = site_at(plan, departure->address, departure->is_emulated, is_own);
+
+    /* A branch that leaves either way has one condition to go by; the first stays. */
+    if (site->roles & ~(KP_SITE_ENTRY | KP_SITE_GOROUTINE))
+        return;
+    site->roles |= role;
+    site->condition = departure->condition;
+    site->target = role == KP_SITE_TAIL_CALL ? departure->target : 0;
+}
+
+/* Also a jump from one implementation of an IFUNC to another. */
+static bool passes_entry(const struct plan *plan, const struct departure *departure)
+{
+    for (guint i = 0; i < plan->starts->len; i++)
+        if (departure->kind != DEPARTURE_RETURN &&
+            departure->target >= g_array_index(plan->starts, uint64_t, i) &&
+            departure->target <= g_array_index(plan->entries, struct instruction, i).address)
+            return true;
+    return false;
+}
+
+static bool add_loops(struct plan *plan, const struct flow *flow, bool *has_loop, GError **error)
+{
+    for (guint i = 0; i < flow->departures->len; i++) {
+        const struct departure *departure = &g_array_index(flow->departures, struct departure, i);
+
+        if (!passes_entry(plan, departure))
+            continue;
+        if (!departure->can_probe)
+            return fail(error, "it jumps back to its start in a way that looks like a new call");
+        add_role(plan, departure, KP_SITE_LOOP, true);
+        *has_loop = true;
+    }
+    return true;
+}
+
+static const char *why_not_go(struct object *object, uint64_t address)
+{
+    const struct go_function *function = go_function_at(object, address);
+
+    if (!function || function->is_assembly || flow_from(object, address)->loads_goroutine)
+        return "it is Go assembly or a wrapper for it, where the goroutine is not known";
+    return NULL;
+}
+
+static const char *why_no_exit_sites(const struct flow *flow)
+{
+    for (guint i = 0; i < flow->departures->len && !flow->problem; i++) {
+        const struct departure *exit = &g_array_index(flow->departures, struct departure, i);
+
+        if (!exit->can_probe && (exit->kind == DEPARTURE_RETURN || exit->kind == DEPARTURE_UNKNOWN))
+            return "it leaves by an instruction that the kernel cannot probe safely";
+    }
+    return flow->problem;
+}
+
+static bool follow(struct plan *plan, uint64_t target)
+{
+    if (g_hash_table_contains(plan->followed, GSIZE_TO_POINTER(target)))
+        return true;
+    if (g_hash_table_size(plan->followed) >= MAX_FOLLOWED + plan->starts->len ||
+        why_no_exit_sites(flow_from(plan->object, target)) ||
+        (plan->is_go && why_not_go(plan->object, target)))
+        return false;
+    g_hash_table_add(plan->followed, GSIZE_TO_POINTER(target));
+    g_array_append_val(plan->waiting, target);
+    return true;
+}
+
+static bool add_exits(struct plan *plan, const struct flow *flow, bool is_own, GError **error)
+{
+    for (guint i = 0; i < flow->departures->len; i++) {
+        const struct departure *exit = &g_array_index(flow->departures, struct departure, i);
+        uint8_t role = KP_SITE_UNKNOWN_JUMP;
+
+        if (exit->kind == DEPARTURE_BACK)
+            continue;
+        if (exit->kind == DEPARTURE_RETURN)
+            role = KP_SITE_RETURN;
+        else if (exit->kind == DEPARTURE_JUMP && follow(plan, exit->target))
+            role = KP_SITE_TAIL_CALL;
+        if (exit->can_probe)
+            add_role(plan, exit, role, is_own);
+        else if (role != KP_SITE_TAIL_CALL)
+            return fail(error, "it leaves by a jump that can be neither followed nor probed");
+    }
+    return true;
+}
+
+static bool add_all_exits(struct plan *plan, GError **error)
+{
+    for (guint i = 0; i < plan->starts->len; i++) {
+        uint64_t start = g_array_index(plan->starts, uint64_t, i);
+        const char *problem = why_no_exit_sites(flow_from(plan->object, start));
+
+        if (problem)
+            return fail(error, "%s", problem);
+        follow(plan, start);
+    }
+    for (guint i = 0; i < plan->waiting->len; i++)
+        if (!add_exits(plan, flow_from(plan->object, g_array_index(plan->waiting, uint64_t, i)),
+                       i < plan->starts->len, error))
+            return false;
+    return true;
+}
+
+static const char *why_no_return_probe(struct plan *plan, enum exit_policy policy, bool has_loop)
+{
+    struct utsname system;
+
+    if (plan->is_go)
+        return "Go moves and inspects stacks";
+    /* Each round would leave one more return probe pending. */
+    if (has_loop)
+        return "it jumps back to its start";
+    const char *reason = uname(&system) == 0 ? return_hazard_of_kernel(system.release) : NULL;
+    if (reason || policy == EXITS_RETURN_PROBE)
+        return reason;
+    for (guint i = 0; i < plan->starts->len && !reason; i++)
+        reason = return_hazard_of_function(plan->object, g_array_index(plan->starts, uint64_t, i));
+    reason = reason ? reason : placement_signal_hazard(plan->object);
+    if (!reason && policy == EXITS_SITES)
+        return "a signal handler of the process may unwind or change stacks";
+    return reason;
+}
+
+static bool add_entries(struct plan *plan, const struct placement_request *request, GError **error)
+{
+    for (guint i = 0; i < plan->starts->len; i++) {
+        uint64_t start = g_array_index(plan->starts, uint64_t, i);
+        struct instruction entry;
+
+        if (!entry_choose(plan->object, start, request, &entry, error))
+            return false;
+        g_array_append_val(plan->entries, entry);
+        struct placed_site *site = site_at(plan, entry.address, entry.is_emulated, true);
+        site->roles |= KP_SITE_ENTRY;
+        site->function = start;
+    }
+    return true;
+}
+
+static bool check_language(struct plan *plan, const struct symbol *function, GError **error)
+{
+    size_t count = 0;
+
+    if (!object_is_go(plan->object))
+        return name_kind(function->name) != NAME_COLD ||
+               fail(error, "it is a part of another function, and is not called");
+    go_functions(plan->object, &count);
+    if (!count)
+        return fail(error, "the Go program's function table is older than Go 1.18, or unreadable");
+    plan->is_go = go_function_at(plan->object, function->address) != NULL;
+    const char *problem = plan->is_go ? why_not_go(plan->object, function->address) : NULL;
+    return !problem || fail(error, "%s", problem);
+}
+
+static bool add_sites(struct plan *plan, const struct placement_request *request,
+                      struct placement *placement, GError **error)
+{
+    bool has_loop = false;
+
+    if (!add_entries(plan, request, error))
+        return false;
+    for (guint i = 0; i < plan->starts->len; i++)
+        if (!add_loops(plan, flow_from(plan->object, g_array_index(plan->starts, uint64_t, i)),
+                       &has_loop, error))
+            return false;
+    if (request->exits == EXITS_NONE)
+        return true;
+    placement->reason = why_no_return_probe(plan, request->exits, has_loop);
+    placement->uses_return_probe = !placement->reason;
+    return placement->uses_return_probe || add_all_exits(plan, error);
+}
+
+bool placement_plan(struct object *object, const struct symbol *function,
+                    const struct placement_request *request, struct placement *placement,
+                    GError **error)
+{
+    g_autoptr(GArray) starts = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    g_autoptr(GArray) entries = g_array_new(FALSE, FALSE, sizeof(struct instruction));
+    g_autoptr(GArray) waiting = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    g_autoptr(GArray) sites = g_array_new(FALSE, FALSE, sizeof(struct placed_site));
+    g_autoptr(GHashTable) followed = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) indices = g_hash_table_new(NULL, NULL);
+    struct plan plan = {object, starts, entries, followed, waiting, indices, sites, false};
+
+    *placement = (struct placement){0};
+    if (!check_language(&plan, function, error) ||
+        !entry_implementations(object, function, starts, error) ||
+        !add_sites(&plan, request, placement, error))
+        return false;
+    placement->sites = g_steal_pointer(&sites);
+    return true;
+}
+
+void placement_clear(struct placement *placement)
+{
+    g_clear_pointer(&placement->sites, g_array_unref);
+}

@@ -1,0 +1,55 @@
+/* The state of following one function, shared by flow.c, walk.c and indirect.c. */
+#pragma once
+
+#include "sym/code.h"
+#include "sym/flow.h"
+
+/* A place still to be decoded, and what is known on the way there. */
+struct path {
+    uint64_t address;
+    struct machine machine;
+    bool is_presumed;  /* see BYTE_PRESUMED */
+    bool follows_call; /* with nothing but padding between */
+};
+
+struct indirect_jump {
+    struct instruction instruction;
+    struct machine machine;
+    bool is_resolved;
+};
+
+struct walk {
+    struct object *object;
+    uint64_t start;
+    struct flow *flow;
+    GPtrArray *parts;       /* struct code; the first holds `start` */
+    GArray *paths;          /* struct path */
+    GArray *late_paths;     /* those after calls, which may not return */
+    GArray *indirect_jumps; /* struct indirect_jump */
+    GHashTable *depths;     /* the stack's depth at each instruction that was reached */
+    bool depths_disagree;
+    bool has_called;
+    bool has_gaps;        /* bytes that only an unknown jump could reach */
+    bool has_unread_gaps; /* and that may be data */
+    unsigned table_entries;
+    uint8_t data_marks; /* those that stop a presumed path */
+};
+
+struct code *walk_part_at(const struct walk *walk, uint64_t address);
+
+/* Adds the code at the address to the walk if it is a cold part of the function. */
+struct code *walk_adopt_cold_part(struct walk *walk, uint64_t address);
+
+/* Control goes from the instruction to `target`, in one of the parts. */
+void walk_jump_inside(struct walk *walk, const struct instruction *from, uint64_t target,
+                      const struct machine *machine);
+void walk_depart(struct walk *walk, const struct instruction *from, enum departure_kind kind,
+                 uint64_t target);
+
+void walk_note_hazard(struct walk *walk, const char *hazard);
+
+/* Follows every path that is waiting. */
+void walk_paths(struct walk *walk);
+
+/* The same, and then what is reached indirectly: cases of switches, exception handlers. */
+void walk_everything(struct walk *walk);

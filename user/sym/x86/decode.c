@@ -1,0 +1,156 @@
+#include "sym/x86/x86.h"
+
+unsigned x86_register(ZydisRegister name)
+{
+    ZydisRegister whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, name);
+
+    if (whole < ZYDIS_REGISTER_RAX || whole > ZYDIS_REGISTER_R15)
+        return NO_REGISTER;
+    return whole - ZYDIS_REGISTER_RAX;
+}
+
+unsigned x86_written_registers(const struct decoded *decoded)
+{
+    unsigned written = 0;
+
+    for (unsigned i = 0; i < decoded->instruction.operand_count; i++) {
+        const ZydisDecodedOperand *operand = &decoded->operands[i];
+
+        if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER &&
+            (operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE))
+            written |= 1U << x86_register(operand->reg.value);
+    }
+    return written & ~(1U << NO_REGISTER);
+}
+
+static enum instruction_kind kind_of(const ZydisDecodedInstruction *instruction)
+{
+    bool is_direct = instruction->raw.imm[0].is_relative;
+
+    switch (instruction->mnemonic) {
+    case ZYDIS_MNEMONIC_NOP:
+        return INSTRUCTION_PADDING;
+    case ZYDIS_MNEMONIC_RET:
+        return INSTRUCTION_RETURN;
+    case ZYDIS_MNEMONIC_CALL:
+        return is_direct ? INSTRUCTION_CALL : INSTRUCTION_INDIRECT_CALL;
+    case ZYDIS_MNEMONIC_JMP:
+        return is_direct ? INSTRUCTION_JUMP : INSTRUCTION_INDIRECT_JUMP;
+    case ZYDIS_MNEMONIC_SYSCALL:
+    case ZYDIS_MNEMONIC_SYSENTER:
+    case ZYDIS_MNEMONIC_INT:
+        return INSTRUCTION_SYSTEM_CALL;
+    case ZYDIS_MNEMONIC_INT1:
+    case ZYDIS_MNEMONIC_INT3:
+    case ZYDIS_MNEMONIC_HLT:
+    case ZYDIS_MNEMONIC_UD0:
+    case ZYDIS_MNEMONIC_UD1:
+    case ZYDIS_MNEMONIC_UD2:
+    case ZYDIS_MNEMONIC_IRETQ:
+        return INSTRUCTION_TRAP;
+    default:
+        return is_direct ? INSTRUCTION_JUMP : INSTRUCTION_PLAIN;
+    }
+}
+
+static uint8_t condition_of(const ZydisDecodedInstruction *instruction)
+{
+    if (!instruction->raw.imm[0].is_relative || instruction->mnemonic == ZYDIS_MNEMONIC_JMP ||
+        instruction->mnemonic == ZYDIS_MNEMONIC_CALL)
+        return KP_ALWAYS;
+    return x86_is_emulated(instruction) ? instruction->opcode & 15 : CONDITION_OTHER;
+}
+
+static void describe_memory(const struct decoded *decoded, const ZydisDecodedOperand *operand,
+                            struct instruction *out)
+{
+    bool is_access = operand->mem.type != ZYDIS_MEMOP_TYPE_AGEN;
+    bool is_thread_local =
+        operand->mem.segment == ZYDIS_REGISTER_FS || operand->mem.segment == ZYDIS_REGISTER_GS;
+    bool is_relative = operand->mem.base == ZYDIS_REGISTER_RIP;
+
+    if (is_relative || (decoded->has_fixed_addresses && operand->mem.disp.has_displacement)) {
+        out->reference = (uint64_t)operand->mem.disp.value;
+        out->reference += is_relative ? decoded->address + decoded->instruction.length : 0;
+        out->accesses_reference = is_access;
+        out->uses_fixed_slot = is_relative;
+    }
+    out->writes_memory |= is_access && (operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE);
+    out->may_fault |=
+        is_access && !is_relative && !is_thread_local && operand->mem.base != ZYDIS_REGISTER_RSP;
+}
+
+static void describe_operands(const struct decoded *decoded, struct instruction *out)
+{
+    static const unsigned argument_registers[] = {RDI, RSI, RDX, RCX, R8, R9};
+    unsigned written = x86_written_registers(decoded);
+
+    for (unsigned i = 0; i < decoded->instruction.operand_count; i++) {
+        const ZydisDecodedOperand *operand = &decoded->operands[i];
+
+        if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY)
+            describe_memory(decoded, operand, out);
+        else if (operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE && operand->imm.is_relative)
+            out->target = decoded->address + out->length + operand->imm.value.u;
+        else if (operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE && decoded->has_fixed_addresses &&
+                 decoded->instruction.mnemonic == ZYDIS_MNEMONIC_MOV && !out->reference)
+            out->reference = operand->imm.value.u;
+    }
+    for (unsigned i = 0; i < G_N_ELEMENTS(argument_registers); i++)
+        out->changed_arguments |= (written >> argument_registers[i] & 1) << i;
+    out->changes_stack_pointer = written & 1U << RSP;
+    out->changes_saved_register = written & SAVED_REGISTERS;
+    out->changes_goroutine = written & 1U << R14;
+}
+
+bool arch_decode(const uint8_t *bytes, size_t size, uint64_t address, bool has_fixed_addresses,
+                 struct machine *machine, struct instruction *out)
+{
+    ZydisDecoder decoder;
+    ZydisDecoderContext context;
+    struct decoded decoded;
+    const ZydisDecodedInstruction *instruction = &decoded.instruction;
+
+    decoded.address = address;
+    decoded.has_fixed_addresses = has_fixed_addresses;
+    ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+    if (ZYAN_FAILED(
+            ZydisDecoderDecodeInstruction(&decoder, &context, bytes, size, &decoded.instruction)) ||
+        ZYAN_FAILED(ZydisDecoderDecodeOperands(&decoder, &context, instruction, decoded.operands,
+                                               instruction->operand_count)))
+        return false;
+    *out = (struct instruction){
+        .address = address,
+        .kind = kind_of(instruction),
+        .length = instruction->length,
+        .condition = condition_of(instruction),
+        .can_probe = x86_can_probe(instruction) && kind_of(instruction) != INSTRUCTION_TRAP,
+        .is_emulated = x86_is_emulated(instruction),
+        .is_branch_marker = instruction->mnemonic == ZYDIS_MNEMONIC_ENDBR64,
+        .is_spin_hint = instruction->mnemonic == ZYDIS_MNEMONIC_PAUSE,
+        .is_switch = instruction->attributes & ZYDIS_ATTRIB_HAS_NOTRACK,
+        .may_fault = instruction->mnemonic == ZYDIS_MNEMONIC_DIV ||
+                     instruction->mnemonic == ZYDIS_MNEMONIC_IDIV,
+    };
+    if (out->kind == INSTRUCTION_PADDING)
+        return true;
+    describe_operands(&decoded, out);
+    if (machine)
+        x86_step(&decoded, machine, out);
+    return true;
+}
+
+uint64_t arch_apparent_jump(const uint8_t *bytes, size_t size, uint64_t address)
+{
+    int32_t distance = 0;
+
+    if (size >= 2 && (bytes[0] == 0xeb || bytes[0] >> 4 == 7))
+        return address + 2 + (uint64_t)(int8_t)bytes[1];
+    size_t opcode = size >= 5 && bytes[0] == 0xe9;
+    if (size >= 6 && bytes[0] == 0x0f && bytes[1] >> 4 == 8)
+        opcode = 2;
+    if (!opcode)
+        return 0;
+    memcpy(&distance, bytes + opcode, sizeof distance);
+    return address + opcode + sizeof distance + (uint64_t)distance;
+}

@@ -26,9 +26,10 @@ enum kp_shim_kind {
 };
 
 /*
- * What is unknown is 0. At `submit` only id, bytes, name and device are read. At `complete`, an
- * end_ns of 0 says that the command failed or has no time; kind, queue, bytes and name describe a
- * command whose call was not seen, or one of the several that a call such as a graph launch queues.
+ * What is unknown is 0. At `submit` only id, bytes, name, device and kernel are read. At
+ * `complete`, an end_ns of 0 says that the command failed or has no time; kind, queue, bytes and
+ * name describe a command whose call was not seen, or one of the several that a call such as a
+ * graph launch queues.
  */
 struct kp_shim_command {
     uint64_t id; /* not 0, and not reused soon; the commands of one call share it */
@@ -41,6 +42,7 @@ struct kp_shim_command {
     const char *name; /* a kernel's, as linked; else the API function's */
     const char *device;
     uint64_t host_offset_ns; /* added to those three, modulo 2^64, it gives CLOCK_MONOTONIC */
+    uint64_t kernel;         /* the handle that `name` belongs to */
 };
 
 /* For the shims. The provider is kprof_opencl or kprof_cuda, without quotes. */

@@ -16,7 +16,7 @@ enum gpu_meaning {
     GPU_MARK,        /* QUEUE, EVENT: the event now stands for what was queued so far */
     GPU_WAIT_QUEUE,  /* QUEUE */
     GPU_WAIT_EVENTS, /* COUNT (1 if absent), and the first events in EVENT to EVENT_4 */
-    GPU_WAIT_ALL,    /* every queue of the device */
+    GPU_WAIT_ALL,    /* every queue whose commands had this CONTEXT */
     GPU_BUILD,
     GPU_ALLOCATE, /* HANDLE, WIDTH, HEIGHT, DEPTH; without a WIDTH it takes no device memory */
     GPU_RELEASE,  /* HANDLE */
@@ -25,6 +25,9 @@ enum gpu_meaning {
     GPU_FIRST_QUIET,
     GPU_RETAIN = GPU_FIRST_QUIET, /* HANDLE: takes one more release to free */
     GPU_NAME_KERNEL,     /* HANDLE, and its NAME or the ORIGINAL that it copies; neither: unknown */
+    GPU_DROP_KERNEL,     /* HANDLE: it may be gone, and its address used again */
+    GPU_NEW_KERNELS,     /* kernels were made whose handles are not read */
+    GPU_NEW_QUEUE,       /* QUEUE */
     GPU_SET_ARGUMENT,    /* HANDLE, INDEX, WIDTH, VALUE; hooked only if a formula needs arguments */
     GPU_NEW_EVENT,       /* EVENT: stands for no command that we know */
     GPU_READ_TIME,       /* EVENT, INDEX (enum gpu_moment, after `decode`), VALUE */
@@ -45,8 +48,9 @@ enum gpu_moment {
 enum gpu_field {
     GPU_STATUS, /* 0 for success. If absent, the call's C int result */
     GPU_QUEUE,
-    GPU_HANDLE, /* a kernel, or a block of memory */
-    GPU_NAME,   /* text; at a launch it is optional, and takes the place of the handle */
+    GPU_CONTEXT, /* optional, of a command and of GPU_WAIT_ALL */
+    GPU_HANDLE,  /* a kernel, or a block of memory */
+    GPU_NAME,    /* text; at a launch it is optional, and takes the place of the handle */
     GPU_ORIGINAL,
     GPU_WIDTH, /* the size is width x height x depth x the row's unit; absent factors are 1 */
     GPU_HEIGHT,
@@ -100,6 +104,7 @@ enum gpu_function_flags {
     GPU_IN_PIXELS = 2,        /* the unit is the API's `pixel_size` of GPU_HANDLE */
     GPU_NULL_IS_FAILURE = 4,  /* it returns GPU_HANDLE, and its GPU_STATUS may be unreadable */
     GPU_ENTRY_ONLY = 8,       /* bookkeeping that needs no result, and so no return probe */
+    GPU_ONLY_ASKS = 16,       /* a GPU_NAME_KERNEL that makes no new kernel */
 };
 
 struct gpu_function {
@@ -140,6 +145,9 @@ struct gpu_api {
 
     void *(*open)(const struct trace_request *request, const struct provider_host *host);
     void (*close)(void *self);
+    /* The index-th function to hook that is not exported, or NULL. Asked of every file. */
+    const struct gpu_function *(*find_hidden)(void *self, struct object *object, size_t index,
+                                              struct symbol *symbol);
     void (*mapped)(void *self, const struct target *target, struct object *object,
                    bool was_running); /* for every file */
     void (*forget)(void *self, const struct target *target);
@@ -157,6 +165,9 @@ struct gpu_api {
     /* Asked once for each queue; NULL gives "queue N" and no device. Freed with g_free. */
     char *(*queue_name)(void *self, const struct target *target, uint64_t queue);
     char *(*device_name)(void *self, const struct target *target, uint64_t queue);
+
+    /* For an API whose queues are not all ordered; false if unknown. Asked once as well. */
+    bool (*queue_is_ordered)(void *self, const struct target *target, uint64_t queue);
 
     unsigned (*pixel_size)(void *self, const struct target *target, uint64_t image); /* or 0 */
     const char *(*error_name)(int32_t status);                                       /* or NULL */

@@ -8,7 +8,10 @@
 #define OPENCL_LAYER "libkprof-opencl.so"
 #define CUPTI_SHIM "libkprof-cupti.so"
 
-/* The first layer is nearest the runtime, where the user's own layers cannot see our queries. */
+/*
+ * Ours goes last. ocl-icd cuts the variable at its first colon, in place, so the program's children
+ * inherit only the first layer, and that must stay the user's.
+ */
 static char **add_opencl_layer(char **environment)
 {
     g_autofree char *layer = installed_file(OPENCL_LAYER);
@@ -16,7 +19,8 @@ static char **add_opencl_layer(char **environment)
 
     if (!layer || (others && strstr(others, OPENCL_LAYER)))
         return environment;
-    g_autofree char *layers = g_strjoin(":", layer, others && *others ? others : NULL, NULL);
+    g_autofree char *layers =
+        others && *others ? g_strjoin(":", others, layer, NULL) : g_strdup(layer);
     return g_environ_setenv(environment, "OPENCL_LAYERS", layers, TRUE);
 }
 

@@ -1,0 +1,89 @@
+#include "gpu/blocks.h"
+
+#define MAX_BLOCKS 262144
+
+struct block {
+    uint64_t handle;
+    uint64_t bytes;
+    uint32_t operation;
+    uint32_t references;
+};
+
+static uint32_t enclosing_operation(const struct gpu_process *process, const struct event *call)
+{
+    return call->parent ? catalog_path(gpu_catalog(process), call->parent)->operation : 0;
+}
+
+static void send_memory(struct gpu_process *process, const struct event *call, uint32_t operation,
+                        struct memory_event memory)
+{
+    uint64_t duration_ns = call->type == EVENT_CALL ? call->call.duration_ns : 0;
+
+    memory.space = MEMORY_DEVICE;
+    sink_send(gpu_sink(process), &(struct event){.type = EVENT_MEMORY,
+                                                 .process = call->process,
+                                                 .operation = operation,
+                                                 .tid = call->tid,
+                                                 .time_ns = call->time_ns + duration_ns,
+                                                 .memory = memory});
+}
+
+static void warn_of_ignored_blocks(struct gpu_process *process)
+{
+    if (!process->has_ignored_blocks)
+        sink_warn(gpu_sink(process), gpu_catalog(process),
+                  "not every block of device memory could be followed to its release, so live and "
+                  "peak device memory may be too high");
+    process->has_ignored_blocks = true;
+}
+
+static void free_block(struct gpu_process *process, const struct event *call, struct block *block)
+{
+    send_memory(process, call, block->operation,
+                (struct memory_event){.freed_bytes = block->bytes});
+    g_hash_table_remove(process->blocks, block);
+}
+
+void blocks_allocated(struct gpu_process *process, const struct event *call, uint64_t handle,
+                      uint64_t bytes)
+{
+    struct block *earlier = g_hash_table_lookup(process->blocks, &handle);
+    struct block block = {handle, bytes, enclosing_operation(process, call), 1};
+
+    /* It went some way that we do not see, such as with its context. */
+    if (earlier)
+        free_block(process, call, earlier);
+    if (!bytes)
+        return;
+    send_memory(process, call, block.operation,
+                (struct memory_event){.allocations = 1, .allocated_bytes = bytes});
+    if (g_hash_table_size(process->blocks) < MAX_BLOCKS)
+        g_hash_table_add(process->blocks, g_memdup2(&block, sizeof(block)));
+    else
+        warn_of_ignored_blocks(process);
+}
+
+void blocks_retained(struct gpu_process *process, uint64_t handle)
+{
+    struct block *block = g_hash_table_lookup(process->blocks, &handle);
+
+    if (block)
+        block->references++;
+}
+
+void blocks_released(struct gpu_process *process, const struct event *call, uint64_t handle)
+{
+    struct block *block = g_hash_table_lookup(process->blocks, &handle);
+
+    if (block && --block->references == 0)
+        free_block(process, call, block);
+}
+
+void blocks_missed(struct gpu_process *process, const struct event *total, uint64_t bytes)
+{
+    if (bytes)
+        send_memory(
+            process, total, enclosing_operation(process, total),
+            (struct memory_event){.allocations = total->total.count, .allocated_bytes = bytes});
+    warn_of_ignored_blocks(process);
+}

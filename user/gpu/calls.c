@@ -1,0 +1,279 @@
+#include "gpu/calls.h"
+
+#include "gpu/blocks.h"
+#include "gpu/kernels.h"
+#include "gpu/queues.h"
+#include "gpu/shapes.h"
+#include "provider/blas.h"
+
+#define UNKNOWN_SIZE (G_MININT32 + 1) /* a warning's code that is no API's error */
+
+static enum api_role role_of(enum gpu_meaning meaning)
+{
+    static const enum api_role roles[GPU_FIRST_QUIET] = {
+        [GPU_MAP] = ROLE_MAP,         [GPU_WAIT_QUEUE] = ROLE_WAIT, [GPU_WAIT_EVENTS] = ROLE_WAIT,
+        [GPU_WAIT_ALL] = ROLE_WAIT,   [GPU_BUILD] = ROLE_BUILD,     [GPU_ALLOCATE] = ROLE_ALLOCATE,
+        [GPU_RELEASE] = ROLE_RELEASE,
+    };
+
+    return roles[meaning];
+}
+
+static uint32_t function_operation(struct gpu_process *process, struct gpu_hook *hook,
+                                   enum direction direction)
+{
+    const struct gpu_function *function = hook->function;
+    uint32_t *operation = &hook->operations[direction];
+
+    if (!*operation)
+        *operation = catalog_add_operation(
+            gpu_catalog(process),
+            &(struct operation){
+                .name = function->name ? function->name : function->symbol,
+                .kind = function->meaning == GPU_TRANSFER ? KIND_TRANSFER : KIND_API,
+                .backend = process->backend->api->backend,
+                .direction = direction,
+                .role = role_of(function->meaning),
+            });
+    return *operation;
+}
+
+uint32_t calls_operation(struct gpu_process *process, struct gpu_hook *hook, uint64_t key)
+{
+    if (hook->function->meaning == GPU_LAUNCH && key)
+        return kernels_operation(process, key);
+    return function_operation(process, hook, hook->function->direction);
+}
+
+/* 0 if unknown. */
+static uint64_t unit_size(struct gpu_process *process, const struct gpu_function *function,
+                          uint64_t handle)
+{
+    const struct gpu_backend *backend = process->backend;
+
+    if (function->flags & GPU_IN_PIXELS)
+        return backend->api->pixel_size(backend->self, process->target, handle);
+    return MAX(function->unit, 1);
+}
+
+static bool size_of(struct gpu_process *process, const struct gpu_call *call, uint64_t *bytes)
+{
+    const uint64_t *fields = call->fields;
+    uint64_t unit = unit_size(process, call->function, fields[GPU_HANDLE]);
+
+    *bytes = call->is_size_unknown
+                 ? 0
+                 : fields[GPU_WIDTH] * fields[GPU_HEIGHT] * fields[GPU_DEPTH] * unit;
+    return unit && !call->is_size_unknown;
+}
+
+static void warn_of_failure(struct gpu_process *process, const struct event *event)
+{
+    const struct gpu_api *api = process->backend->api;
+
+    if (!event->call.error ||
+        !gpu_first_warning(process->backend, event->operation, event->call.error))
+        return;
+    const char *error = api->error_name ? api->error_name(event->call.error) : NULL;
+    sink_warn(gpu_sink(process), gpu_catalog(process), "%s failed with %s (%d)",
+              catalog_operation(gpu_catalog(process), event->operation)->name,
+              error ? error : "an error", event->call.error);
+}
+
+static void warn_of_unknown_size(struct gpu_process *process, uint32_t operation)
+{
+    if (gpu_first_warning(process->backend, operation, UNKNOWN_SIZE))
+        sink_warn(gpu_sink(process), gpu_catalog(process),
+                  "the size of some calls of %s could not be read, so their bytes are left out",
+                  catalog_operation(gpu_catalog(process), operation)->name);
+}
+
+static bool was_submitted_in(const struct gpu_process *process, const struct event *call)
+{
+    return process->submitted.tid == call->tid && process->submitted.time_ns >= call->time_ns;
+}
+
+static void describe_launch(struct gpu_process *process, const struct gpu_call *call, uint64_t key,
+                            struct event *event)
+{
+    uint32_t named_by_shim = was_submitted_in(process, event) ? process->submitted.operation : 0;
+
+    if (!kernels_check_name(process, key, !named_by_shim) && named_by_shim)
+        event->operation = named_by_shim;
+    event->call.shape = shape_of_launch(process->backend->session, call);
+    event->call.flags |=
+        kernels_work(process, key, call->fields[GPU_HANDLE], launch_items(call), &event->call.work);
+}
+
+static void describe_transfer(struct gpu_process *process, const struct gpu_call *call,
+                              struct event *event)
+{
+    uint64_t *bytes = &event->call.work.bytes;
+
+    if (!size_of(process, call, bytes)) {
+        *bytes = was_submitted_in(process, event) ? process->submitted.bytes : 0;
+        if (!*bytes) {
+            warn_of_unknown_size(process, event->operation);
+            return;
+        }
+    }
+    event->call.flags |= CALL_HAS_BYTES;
+    event->call.shape = shape_of_transfer(process->backend->session, *bytes);
+}
+
+static void send_command(struct gpu_process *process, const struct gpu_hook *hook,
+                         const struct gpu_call *call, struct hit *hit)
+{
+    const struct gpu_function *function = call->function;
+    struct event *event = &hit->event;
+    uint32_t device = was_submitted_in(process, event) ? process->submitted.device : 0;
+    struct enqueue enqueue = {
+        .call = event,
+        .queue = queues_get(process, call->fields[GPU_QUEUE], device),
+        .event = call->fields[GPU_EVENT],
+        .is_timed = function->meaning != GPU_MAP,
+        .has_parts = function->meaning == GPU_BATCH ||
+                     (function->fields[GPU_WIDTH].fetch.flags & KP_FETCH_SUM),
+    };
+
+    if (function->meaning == GPU_LAUNCH)
+        describe_launch(process, call, hit->call->values[hook->reading.recipe.key - 1], event);
+    else if (function->meaning == GPU_TRANSFER)
+        describe_transfer(process, call, event);
+    if (enqueue.is_timed) {
+        event->call.command = ++process->backend->session->last_command;
+        event->call.flags |= CALL_ASYNCHRONOUS;
+        enqueue.on_behalf_of = blas_launcher(gpu_catalog(process), event->parent);
+    }
+    if (call->fields[GPU_BLOCKING])
+        event->call.flags |= CALL_BLOCKING;
+    enqueue.queue->context = call->fields[GPU_CONTEXT];
+    sink_send(gpu_sink(process), event);
+    tracker_enqueue(process->tracker, &enqueue);
+}
+
+/* What a successful call that queues no command means for the state that we keep. */
+static void follow(struct gpu_process *process, const struct gpu_call *call,
+                   const struct event *event)
+{
+    const uint64_t *fields = call->fields;
+    struct tracker *tracker = process->tracker;
+    uint64_t began_ns = event->time_ns;
+    uint64_t ended_ns = began_ns + event->call.duration_ns;
+    struct gpu_queue *queue = NULL;
+    uint64_t bytes = 0;
+
+    switch (call->function->meaning) {
+    case GPU_WAIT_QUEUE:
+        if ((queue = queues_find(process, fields[GPU_QUEUE])))
+            tracker_queue_waited(tracker, queue, began_ns, ended_ns);
+        break;
+    case GPU_WAIT_EVENTS:
+        for (uint64_t i = 0; i < fields[GPU_COUNT] && GPU_EVENT + i <= GPU_EVENT_4; i++)
+            tracker_event_waited(tracker, fields[GPU_EVENT + i], began_ns, ended_ns);
+        break;
+    case GPU_WAIT_ALL:
+        queues_all_waited(process, fields[GPU_CONTEXT], began_ns, ended_ns);
+        break;
+    case GPU_MARK:
+        tracker_mark(tracker, fields[GPU_EVENT], queues_find(process, fields[GPU_QUEUE]), began_ns);
+        break;
+    case GPU_NEW_EVENT:
+        tracker_mark(tracker, fields[GPU_EVENT], NULL, began_ns);
+        break;
+    case GPU_NEW_QUEUE:
+        queues_renew(process, fields[GPU_QUEUE]);
+        break;
+    case GPU_ALLOCATE:
+        size_of(process, call, &bytes);
+        blocks_allocated(process, event, fields[GPU_HANDLE], bytes);
+        break;
+    case GPU_RETAIN:
+        blocks_retained(process, fields[GPU_HANDLE]);
+        break;
+    case GPU_RELEASE:
+        blocks_released(process, event, fields[GPU_HANDLE]);
+        break;
+    case GPU_NAME_KERNEL:
+    case GPU_DROP_KERNEL:
+    case GPU_NEW_KERNELS:
+    case GPU_SET_ARGUMENT:
+        kernels_accept(process, call);
+        break;
+    case GPU_READ_TIME:
+        if (fields[GPU_INDEX] < GPU_MOMENT_COUNT)
+            tracker_time_read(tracker, fields[GPU_EVENT], fields[GPU_INDEX], fields[GPU_VALUE],
+                              ended_ns);
+        break;
+    case GPU_RUNTIME_QUEUED:
+        tracker_tie(tracker, TIE_RUNTIME, fields[GPU_EVENT], event->tid, began_ns);
+        break;
+    case GPU_RUNTIME_STARTED:
+        tracker_runtime_saw(tracker, fields[GPU_EVENT], GPU_MOMENT_START, began_ns);
+        break;
+    case GPU_RUNTIME_ENDED:
+        tracker_runtime_saw(tracker, fields[GPU_EVENT], GPU_MOMENT_END, began_ns);
+        break;
+    default:
+        break;
+    }
+}
+
+void calls_hit(struct gpu_process *process, struct gpu_hook *hook, struct hit *hit)
+{
+    const struct gpu_backend *backend = process->backend;
+    const struct gpu_function *function = hook->function;
+    struct event *event = &hit->event;
+    struct gpu_call call = {.function = function, .target = hit->target, .tid = event->tid};
+    bool is_shown = function->meaning < GPU_FIRST_QUIET;
+    bool has_returned = !(hit->call->header.flags & (KP_CALL_UNFINISHED | KP_CALL_UNTIMED));
+
+    gpu_reading_decode(&hook->reading, hit->call->values, &call);
+    if (has_returned && backend->api->decode)
+        backend->api->decode(backend->self, &call);
+    if (is_shown && call.direction != function->direction)
+        event->operation = function_operation(process, hook, call.direction);
+    bool has_failed =
+        has_returned && ((uint32_t)call.fields[GPU_STATUS] ||
+                         ((function->flags & GPU_NULL_IS_FAILURE) && !call.fields[GPU_HANDLE]));
+    if (has_failed && is_shown) {
+        event->call.flags |= CALL_FAILED;
+        event->call.error = (int32_t)call.fields[GPU_STATUS];
+        warn_of_failure(process, event);
+    }
+    bool has_worked = has_returned && !has_failed;
+    if (has_worked && function->meaning >= GPU_LAUNCH && function->meaning <= GPU_MAP) {
+        send_command(process, hook, &call, hit);
+        return;
+    }
+    if (is_shown)
+        sink_send(gpu_sink(process), event);
+    if (has_worked && !call.is_ignored)
+        follow(process, &call, event);
+}
+
+void calls_total(struct gpu_process *process, struct gpu_hook *hook, struct hit_total *total)
+{
+    const struct gpu_function *function = hook->function;
+    struct total_event *sums = &total->event.total;
+
+    if (function->meaning >= GPU_FIRST_QUIET)
+        return;
+    if (total->outcome)
+        sums->flags |= CALL_FAILED;
+    bool has_worked = !(sums->flags & (CALL_FAILED | CALL_UNFINISHED | CALL_UNTIMED));
+    if (has_worked && function->meaning == GPU_LAUNCH)
+        kernels_check_name(process, total->key, true);
+    if (has_worked && function->meaning == GPU_TRANSFER) {
+        sums->bytes = total->amount * unit_size(process, function, total->key);
+        if (sums->bytes)
+            sums->flags |= CALL_HAS_BYTES;
+        else
+            warn_of_unknown_size(process, total->event.operation);
+    }
+    sink_send(gpu_sink(process), &total->event);
+    if (has_worked && function->meaning == GPU_ALLOCATE && !(function->flags & GPU_IN_PIXELS))
+        blocks_missed(process, &total->event, total->amount * unit_size(process, function, 0));
+    else if (has_worked && function->meaning == GPU_RELEASE)
+        blocks_missed(process, &total->event, 0);
+}

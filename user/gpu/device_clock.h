@@ -1,0 +1,29 @@
+/*
+ * Places a device's timestamps on the host's clock. The offset between the two is never read, only
+ * narrowed: each command shows a range that it must lie in, and it moves no further than it must.
+ * That also follows a clock that drifts. Durations never depend on it.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct device_clock {
+    uint64_t offset_ns; /* modulo 2^64 */
+    bool is_known;
+};
+
+/* The device's `device_ns` was no earlier, or no later, than the host's `host_ns`. */
+static inline void device_clock_not_before(struct device_clock *clock, uint64_t device_ns,
+                                           uint64_t host_ns)
+{
+    if (!clock->is_known || (int64_t)(device_ns + clock->offset_ns - host_ns) < 0)
+        *clock = (struct device_clock){host_ns - device_ns, true};
+}
+
+static inline void device_clock_not_after(struct device_clock *clock, uint64_t device_ns,
+                                          uint64_t host_ns)
+{
+    if (!clock->is_known || (int64_t)(device_ns + clock->offset_ns - host_ns) > 0)
+        *clock = (struct device_clock){host_ns - device_ns, true};
+}

@@ -1,0 +1,191 @@
+#include "gpu/kernels.h"
+
+#include "sym/names.h"
+
+#include <inttypes.h>
+
+#define MAX_KERNELS 65536
+#define MISSING_INPUT G_MININT32 /* a warning's code that is no API's error */
+
+struct kernel_kind {
+    uint32_t operation;
+    struct work_formulas formulas;
+};
+
+struct kernel {
+    uint64_t key;
+    struct kernel_kind kind; /* its operation is 0 until a name has been looked for */
+    const char *why_unnamed;
+    bool may_be_gone;
+    struct formula_inputs inputs[]; /* one, if there are formulas at all */
+};
+
+static struct kernel_kind kind_named(struct gpu_process *process, const char *name)
+{
+    struct gpu_backend *backend = process->backend;
+    const struct kernel_kind *known = g_hash_table_lookup(backend->kernel_kinds, name);
+    struct kernel_kind kind = {0};
+
+    if (known)
+        return *known;
+    g_autofree char *shown = demangle(name, false);
+    struct operation operation = {
+        .name = shown, .kind = KIND_KERNEL, .backend = backend->api->backend};
+    kind.operation = catalog_add_operation(gpu_catalog(process), &operation);
+    work_rules_for_kernel(backend->session->rules, name, &kind.formulas);
+    if (g_hash_table_size(backend->kernel_kinds) >= MAX_KERNELS / 8)
+        g_hash_table_remove_all(backend->kernel_kinds);
+    g_hash_table_insert(backend->kernel_kinds, g_strdup(name), g_memdup2(&kind, sizeof(kind)));
+    return kind;
+}
+
+static gboolean may_be_gone(gpointer key, gpointer value G_GNUC_UNUSED, gpointer data G_GNUC_UNUSED)
+{
+    return ((const struct kernel *)key)->may_be_gone;
+}
+
+static size_t kernel_size(const struct gpu_process *process)
+{
+    bool has_formulas = process->backend->session->rules->len > 0;
+
+    return sizeof(struct kernel) + (has_formulas ? sizeof(struct formula_inputs) : 0);
+}
+
+static struct kernel *entry(struct gpu_process *process, uint64_t key)
+{
+    struct kernel *kernel = g_hash_table_lookup(process->kernels, &key);
+
+    if (kernel)
+        return kernel;
+    if (g_hash_table_size(process->kernels) >= MAX_KERNELS &&
+        g_hash_table_foreach_remove(process->kernels, may_be_gone, NULL) < MAX_KERNELS / 8)
+        g_hash_table_remove_all(process->kernels);
+    kernel = g_malloc0(kernel_size(process));
+    kernel->key = key;
+    g_hash_table_add(process->kernels, kernel);
+    return kernel;
+}
+
+static void look_for_name(struct gpu_process *process, struct kernel *kernel)
+{
+    const struct gpu_backend *backend = process->backend;
+    const char *why = "it was made before the attach";
+    g_autofree char *name = g_strdup(gpu_text(process, kernel->key));
+
+    if (!name && kernel->key && backend->api->kernel_name)
+        name = backend->api->kernel_name(backend->self, process->target, kernel->key, &why);
+    if (!name || !*name) {
+        g_free(name);
+        name = g_strdup_printf("kernel 0x%" PRIx64, kernel->key);
+        kernel->why_unnamed = why;
+    }
+    kernel->kind = kind_named(process, name);
+}
+
+uint32_t kernels_operation(struct gpu_process *process, uint64_t key)
+{
+    struct kernel *kernel = entry(process, key);
+
+    if (!kernel->kind.operation)
+        look_for_name(process, kernel);
+    return kernel->kind.operation;
+}
+
+uint32_t kernels_operation_named(struct gpu_process *process, const char *name)
+{
+    return kind_named(process, name).operation;
+}
+
+void kernels_set_name(struct gpu_process *process, uint64_t handle, const char *name)
+{
+    struct kernel *kernel = entry(process, handle);
+
+    kernel->kind = kind_named(process, name);
+    kernel->why_unnamed = NULL;
+}
+
+static void make(struct gpu_process *process, const struct gpu_call *call)
+{
+    uint64_t handle = call->fields[GPU_HANDLE];
+    const char *name = gpu_text(process, call->fields[GPU_NAME]);
+    const struct kernel *original =
+        g_hash_table_lookup(process->kernels, &call->fields[GPU_ORIGINAL]);
+
+    if (original && original->key) {
+        struct kernel *copy = g_memdup2(original, kernel_size(process));
+
+        entry(process, handle); /* keeps the table within its limit */
+        copy->key = handle;
+        copy->may_be_gone = false;
+        if (copy->why_unnamed)
+            *copy = (struct kernel){.key = handle};
+        g_hash_table_add(process->kernels, copy);
+        return;
+    }
+    if (!(call->function->flags & GPU_ONLY_ASKS))
+        g_hash_table_remove(process->kernels, &handle);
+    if (name && *name)
+        kernels_set_name(process, handle, name);
+}
+
+/* The value was read as eight bytes, whatever its width. */
+static void set_argument(struct gpu_process *process, const struct gpu_call *call)
+{
+    uint64_t index = call->fields[GPU_INDEX];
+    uint64_t width = call->fields[GPU_WIDTH];
+
+    if (index >= FORMULA_ARGUMENTS || !process->backend->session->rules->len)
+        return;
+    struct formula_inputs *inputs = entry(process, call->fields[GPU_HANDLE])->inputs;
+    inputs->known &= ~INPUT_BIT(index);
+    if (call->is_size_unknown || width == 0 || width > sizeof(uint64_t))
+        return;
+    inputs->values[index] = call->fields[GPU_VALUE] & (UINT64_MAX >> (64 - 8 * width));
+    inputs->known |= INPUT_BIT(index);
+}
+
+void kernels_accept(struct gpu_process *process, const struct gpu_call *call)
+{
+    struct kernel *kernel = g_hash_table_lookup(process->kernels, &call->fields[GPU_HANDLE]);
+
+    if (call->function->meaning == GPU_NAME_KERNEL)
+        make(process, call);
+    else if (call->function->meaning == GPU_SET_ARGUMENT)
+        set_argument(process, call);
+    else if (call->function->meaning == GPU_NEW_KERNELS)
+        g_hash_table_foreach_remove(process->kernels, may_be_gone, NULL);
+    else if (kernel)
+        kernel->may_be_gone = true;
+}
+
+bool kernels_check_name(struct gpu_process *process, uint64_t key, bool should_warn)
+{
+    const struct kernel *kernel = entry(process, key);
+
+    if (kernel->why_unnamed && should_warn &&
+        gpu_first_warning(process->backend, 0, (int32_t)g_str_hash(kernel->why_unnamed)))
+        sink_warn(gpu_sink(process), gpu_catalog(process),
+                  "%s kernels are shown by their handle, because %s; start the program with "
+                  "`kprof-bpf -- CMD` to get their names",
+                  process->backend->api->name, kernel->why_unnamed);
+    return !kernel->why_unnamed;
+}
+
+uint32_t kernels_work(struct gpu_process *process, uint64_t key, uint64_t handle, uint64_t items,
+                      struct work *work)
+{
+    if (!process->backend->session->rules->len)
+        return 0;
+    struct kernel_kind kind = entry(process, key)->kind;
+    struct formula_inputs inputs = entry(process, handle)->inputs[0];
+
+    inputs.values[INPUT_ITEMS] = items;
+    inputs.known |= INPUT_BIT(INPUT_ITEMS);
+    if ((work_formulas_needs(&kind.formulas) & ~inputs.known) &&
+        gpu_first_warning(process->backend, kind.operation, MISSING_INPUT))
+        sink_warn(gpu_sink(process), gpu_catalog(process),
+                  "a formula for %s reads a value that is not known, so those launches get no work "
+                  "figure: a kernel has `items`, and the arguments seen being set while tracing",
+                  catalog_operation(gpu_catalog(process), kind.operation)->name);
+    return work_formulas_apply(&kind.formulas, &inputs, work);
+}

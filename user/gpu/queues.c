@@ -1,0 +1,84 @@
+#include "gpu/queues.h"
+
+#define MAX_QUEUES 4096
+
+struct known_queue {
+    uint64_t handle;
+    unsigned number; /* stays with the handle, so that short-lived queues share a track */
+    bool has_device;
+    struct gpu_queue queue;
+};
+
+static void describe(struct gpu_process *process, struct known_queue *known, uint32_t device_label)
+{
+    const struct gpu_api *api = process->backend->api;
+    void *self = process->backend->self;
+    const struct target *target = process->target;
+    g_autofree char *name = api->queue_name ? api->queue_name(self, target, known->handle) : NULL;
+    g_autofree char *device = NULL;
+
+    if (!name)
+        name = g_strdup_printf("queue %u", known->number);
+    if (device_label)
+        device = g_strdup(catalog_label(gpu_catalog(process), device_label));
+    else if (api->device_name)
+        device = api->device_name(self, target, known->handle);
+    known->has_device = device != NULL;
+    known->queue.id =
+        catalog_add_queue(gpu_catalog(process), &(struct queue){name, device, target->process});
+    known->queue.is_ordered =
+        api->queues_are_ordered ||
+        (api->queue_is_ordered && api->queue_is_ordered(self, target, known->handle));
+}
+
+static gboolean drop(gpointer key, gpointer value G_GNUC_UNUSED, gpointer tracker)
+{
+    tracker_drop_queue(tracker, &((struct known_queue *)key)->queue);
+    return TRUE;
+}
+
+struct gpu_queue *queues_get(struct gpu_process *process, uint64_t handle, uint32_t device)
+{
+    struct known_queue *known = g_hash_table_lookup(process->queues, &handle);
+
+    if (!known) {
+        if (g_hash_table_size(process->queues) >= MAX_QUEUES)
+            g_hash_table_foreach_remove(process->queues, drop, process->tracker);
+        known = g_new0(struct known_queue, 1);
+        known->handle = handle;
+        known->number = ++process->queue_count;
+        g_hash_table_add(process->queues, known);
+    }
+    if (!known->queue.id || (device && !known->has_device))
+        describe(process, known, device);
+    return &known->queue;
+}
+
+struct gpu_queue *queues_find(struct gpu_process *process, uint64_t handle)
+{
+    struct known_queue *known = g_hash_table_lookup(process->queues, &handle);
+
+    return known ? &known->queue : NULL;
+}
+
+void queues_renew(struct gpu_process *process, uint64_t handle)
+{
+    struct gpu_queue *queue = queues_find(process, handle);
+
+    if (!queue)
+        return;
+    tracker_drop_queue(process->tracker, queue);
+    *queue = (struct gpu_queue){0};
+}
+
+void queues_all_waited(struct gpu_process *process, uint64_t context, uint64_t began_ns,
+                       uint64_t ended_ns)
+{
+    GHashTableIter iterator;
+    struct known_queue *known;
+
+    g_hash_table_iter_init(&iterator, process->queues);
+    while (g_hash_table_iter_next(&iterator, (gpointer *)&known, NULL))
+        if (known->queue.context == context)
+            tracker_queue_waited(process->tracker, &known->queue, began_ns, ended_ns);
+}

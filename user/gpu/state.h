@@ -1,0 +1,98 @@
+/* What the files of the GPU provider share. */
+#pragma once
+
+#include "gpu/recipe.h"
+#include "gpu/tracker.h"
+#include "provider/formulas.h"
+
+/* What all APIs share in one session. */
+struct gpu_session {
+    const struct provider_host *host;
+    GPtrArray *rules; /* struct work_rule */
+    GHashTable *shapes;
+    size_t held_commands;
+    uint64_t last_command;
+};
+
+/* One API in one session. */
+struct gpu_backend {
+    struct gpu_session *session;
+    const struct gpu_api *api;
+    void *self;
+    GHashTable *processes;    /* struct target * -> struct gpu_process * */
+    GHashTable *kernel_kinds; /* by name as linked */
+    GHashTable *warnings;     /* those that were sent, so that a hot path need not word them */
+};
+
+/* One API in one process. The tables are keyed by handle. */
+struct gpu_process {
+    struct gpu_backend *backend;
+    const struct target *target;
+    struct tracker *tracker;
+    GHashTable *kernels;
+    GHashTable *queues;
+    GHashTable *blocks;
+    unsigned queue_count;
+    bool has_ignored_blocks;
+    /* What the shim said inside the latest call, for that call's own record. */
+    struct {
+        uint32_t tid;
+        uint32_t device; /* label */
+        uint64_t time_ns;
+        uint64_t bytes;
+        uint32_t operation;
+    } submitted;
+};
+
+enum shim_probe {
+    SHIM_NONE,
+    SHIM_SUBMIT,
+    SHIM_COMPLETE,
+    SHIM_RANGE_BEGIN,
+    SHIM_RANGE_END,
+    SHIM_NOTICE,
+};
+
+/* A hook's detail: a function of a table, or a probe of a shim. */
+struct gpu_hook {
+    struct gpu_backend *backend;
+    const struct gpu_function *function;
+    struct gpu_reading reading;
+    uint32_t operations[DIRECTION_D2D + 1]; /* filled in when first needed */
+    enum shim_probe probe;
+};
+
+static inline struct catalog *gpu_catalog(const struct gpu_process *process)
+{
+    return process->backend->session->host->catalog;
+}
+
+static inline const struct sink *gpu_sink(const struct gpu_process *process)
+{
+    return &process->backend->session->host->sink;
+}
+
+/* The text behind a KP_FETCH_TEXT value, or NULL. */
+static inline const char *gpu_text(const struct gpu_process *process, uint64_t key)
+{
+    const struct provider_host *host = process->backend->session->host;
+
+    return key ? host->text(host->session, key) : NULL;
+}
+
+/* A table whose values start with their own 64-bit key, and are freed with g_free. */
+static inline GHashTable *handle_table_new(void)
+{
+    return g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
+}
+
+/* True the first time that it is asked about this operation and code. */
+static inline bool gpu_first_warning(struct gpu_backend *backend, uint32_t operation, int32_t code)
+{
+    uint64_t key = (uint64_t)operation << 32 | (uint32_t)code;
+
+    if (g_hash_table_size(backend->warnings) >= 100 ||
+        g_hash_table_contains(backend->warnings, &key))
+        return false;
+    return g_hash_table_add(backend->warnings, g_memdup2(&key, sizeof(key)));
+}

@@ -4,7 +4,7 @@
 #include "provider/allocators.h"
 #include "provider/provider.h"
 
-#define HEAP_MAX_BLOCKS 2000000
+#define HEAP_MAX_BLOCKS 1000000
 
 /* Where one hook's records hold the arguments of its allocator. */
 struct heap_call {

@@ -19,7 +19,7 @@ enum gpu_meaning {
     GPU_WAIT_ALL,    /* every queue whose commands had this CONTEXT */
     GPU_BUILD,
     GPU_ALLOCATE, /* HANDLE, WIDTH, HEIGHT, DEPTH; without a WIDTH it takes no device memory */
-    GPU_RELEASE,  /* HANDLE */
+    GPU_RELEASE,  /* HANDLE, the first of COUNT; EVENT as for GPU_NEW_EVENT */
 
     /* Bookkeeping, which gets no row in a report. */
     GPU_FIRST_QUIET,
@@ -105,6 +105,7 @@ enum gpu_function_flags {
     GPU_NULL_IS_FAILURE = 4,  /* it returns GPU_HANDLE, and its GPU_STATUS may be unreadable */
     GPU_ENTRY_ONLY = 8,       /* bookkeeping that needs no result, and so no return probe */
     GPU_ONLY_ASKS = 16,       /* a GPU_NAME_KERNEL that makes no new kernel */
+    GPU_IN_PARTS = 32,        /* a transfer that a shim reports as several commands */
 };
 
 struct gpu_function {
@@ -120,9 +121,10 @@ struct gpu_function {
 
 /* One call, with its fields read. Absent ones are 0, except as noted above. */
 struct gpu_call {
-    const struct gpu_function *function;
+    const struct gpu_function *function; /* `decode` may put another shown row in its place */
     const struct target *target;
     uint32_t tid;
+    uint64_t time_ns; /* its start */
     uint64_t fields[GPU_FIELD_COUNT];
     enum direction direction; /* the row's */
     bool is_size_unknown;     /* report no bytes */

@@ -28,7 +28,7 @@ static void send_memory(struct gpu_process *process, const struct event *call, u
                                                  .memory = memory});
 }
 
-static void warn_of_ignored_blocks(struct gpu_process *process)
+void blocks_lost_track(struct gpu_process *process)
 {
     if (!process->has_ignored_blocks)
         sink_warn(gpu_sink(process), gpu_catalog(process),
@@ -60,7 +60,7 @@ void blocks_allocated(struct gpu_process *process, const struct event *call, uin
     if (g_hash_table_size(process->blocks) < MAX_BLOCKS)
         g_hash_table_add(process->blocks, g_memdup2(&block, sizeof(block)));
     else
-        warn_of_ignored_blocks(process);
+        blocks_lost_track(process);
 }
 
 void blocks_retained(struct gpu_process *process, uint64_t handle)
@@ -85,5 +85,5 @@ void blocks_missed(struct gpu_process *process, const struct event *total, uint6
         send_memory(
             process, total, enclosing_operation(process, total),
             (struct memory_event){.allocations = total->total.count, .allocated_bytes = bytes});
-    warn_of_ignored_blocks(process);
+    blocks_lost_track(process);
 }

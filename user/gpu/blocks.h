@@ -9,5 +9,8 @@ void blocks_allocated(struct gpu_process *process, const struct event *call, uin
 void blocks_retained(struct gpu_process *process, uint64_t handle);
 void blocks_released(struct gpu_process *process, const struct event *call, uint64_t handle);
 
-/* Allocations, or with no bytes releases, of which only a total is known. */
+/* Some block may never be seen to go. */
+void blocks_lost_track(struct gpu_process *process);
+
+/* Allocations of which only a total is known. */
 void blocks_missed(struct gpu_process *process, const struct event *total, uint64_t bytes);

@@ -19,23 +19,26 @@ static enum api_role role_of(enum gpu_meaning meaning)
     return roles[meaning];
 }
 
+static uint32_t add_operation(struct gpu_process *process, const struct gpu_function *function,
+                              enum direction direction)
+{
+    struct operation operation = {
+        .name = function->name ? function->name : function->symbol,
+        .kind = function->meaning == GPU_TRANSFER ? KIND_TRANSFER : KIND_API,
+        .backend = process->backend->api->backend,
+        .direction = direction,
+        .role = role_of(function->meaning),
+    };
+
+    return catalog_add_operation(gpu_catalog(process), &operation);
+}
+
 static uint32_t function_operation(struct gpu_process *process, struct gpu_hook *hook,
                                    enum direction direction)
 {
-    const struct gpu_function *function = hook->function;
-    uint32_t *operation = &hook->operations[direction];
-
-    if (!*operation)
-        *operation = catalog_add_operation(
-            gpu_catalog(process),
-            &(struct operation){
-                .name = function->name ? function->name : function->symbol,
-                .kind = function->meaning == GPU_TRANSFER ? KIND_TRANSFER : KIND_API,
-                .backend = process->backend->api->backend,
-                .direction = direction,
-                .role = role_of(function->meaning),
-            });
-    return *operation;
+    if (!hook->operations[direction])
+        hook->operations[direction] = add_operation(process, hook->function, direction);
+    return hook->operations[direction];
 }
 
 uint32_t calls_operation(struct gpu_process *process, struct gpu_hook *hook, uint64_t key)
@@ -132,7 +135,7 @@ static void send_command(struct gpu_process *process, const struct gpu_hook *hoo
         .queue = queues_get(process, call->fields[GPU_QUEUE], device),
         .event = call->fields[GPU_EVENT],
         .is_timed = function->meaning != GPU_MAP,
-        .has_parts = function->meaning == GPU_BATCH ||
+        .has_parts = function->meaning == GPU_BATCH || (function->flags & GPU_IN_PARTS) ||
                      (function->fields[GPU_WIDTH].fetch.flags & KP_FETCH_SUM),
     };
 
@@ -193,6 +196,9 @@ static void follow(struct gpu_process *process, const struct gpu_call *call,
         break;
     case GPU_RELEASE:
         blocks_released(process, event, fields[GPU_HANDLE]);
+        tracker_mark(tracker, fields[GPU_EVENT], NULL, began_ns);
+        if (fields[GPU_COUNT] > 1)
+            blocks_lost_track(process);
         break;
     case GPU_NAME_KERNEL:
     case GPU_DROP_KERNEL:
@@ -224,15 +230,21 @@ void calls_hit(struct gpu_process *process, struct gpu_hook *hook, struct hit *h
     const struct gpu_backend *backend = process->backend;
     const struct gpu_function *function = hook->function;
     struct event *event = &hit->event;
-    struct gpu_call call = {.function = function, .target = hit->target, .tid = event->tid};
+    struct gpu_call call = {
+        .function = function, .target = hit->target, .tid = event->tid, .time_ns = event->time_ns};
     bool is_shown = function->meaning < GPU_FIRST_QUIET;
     bool has_returned = !(hit->call->header.flags & (KP_CALL_UNFINISHED | KP_CALL_UNTIMED));
 
     gpu_reading_decode(&hook->reading, hit->call->values, &call);
     if (has_returned && backend->api->decode)
         backend->api->decode(backend->self, &call);
-    if (is_shown && call.direction != function->direction)
+    if (is_shown && call.function != function) {
+        function = call.function;
+        event->operation = add_operation(
+            process, function, function->meaning == GPU_TRANSFER ? call.direction : DIRECTION_NONE);
+    } else if (is_shown && call.direction != function->direction) {
         event->operation = function_operation(process, hook, call.direction);
+    }
     bool has_failed =
         has_returned && ((uint32_t)call.fields[GPU_STATUS] ||
                          ((function->flags & GPU_NULL_IS_FAILURE) && !call.fields[GPU_HANDLE]));
@@ -275,5 +287,5 @@ void calls_total(struct gpu_process *process, struct gpu_hook *hook, struct hit_
     if (has_worked && function->meaning == GPU_ALLOCATE && !(function->flags & GPU_IN_PIXELS))
         blocks_missed(process, &total->event, total->amount * unit_size(process, function, 0));
     else if (has_worked && function->meaning == GPU_RELEASE)
-        blocks_missed(process, &total->event, 0);
+        blocks_lost_track(process);
 }

@@ -180,7 +180,8 @@ uint32_t kernels_work(struct gpu_process *process, uint64_t key, uint64_t handle
     struct formula_inputs inputs = entry(process, handle)->inputs[0];
 
     inputs.values[INPUT_ITEMS] = items;
-    inputs.known |= INPUT_BIT(INPUT_ITEMS);
+    if (items)
+        inputs.known |= INPUT_BIT(INPUT_ITEMS);
     if ((work_formulas_needs(&kind.formulas) & ~inputs.known) &&
         gpu_first_warning(process->backend, kind.operation, MISSING_INPUT))
         sink_warn(gpu_sink(process), gpu_catalog(process),

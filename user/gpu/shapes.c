@@ -94,7 +94,7 @@ uint64_t launch_items(const struct gpu_call *call)
     for (unsigned i = 0, count = dimensions_of(call); i < count; i++) {
         items *= call->fields[GPU_GLOBAL_X + i];
         if (call->function->flags & GPU_GLOBAL_IN_GROUPS)
-            items *= MAX(call->fields[GPU_LOCAL_X + i], 1);
+            items *= call->fields[GPU_LOCAL_X + i];
     }
     return items;
 }

@@ -9,5 +9,5 @@ GHashTable *shapes_new(void);
 uint32_t shape_of_launch(struct gpu_session *session, const struct gpu_call *call);
 uint32_t shape_of_transfer(struct gpu_session *session, uint64_t bytes);
 
-/* The launch's work items. */
+/* The launch's work items; 0 if unknown. */
 uint64_t launch_items(const struct gpu_call *call);

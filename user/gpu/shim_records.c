@@ -160,8 +160,14 @@ static void complete(struct gpu_process *process, const struct hit *hit)
         .moments = {values[VALUE_QUEUED], values[VALUE_START], values[VALUE_END]},
         .host_offset_ns = values[VALUE_HOST_OFFSET],
         .now_ns = hit->event.time_ns,
+        .bytes = values[VALUE_BYTES],
     };
 
+    if (values[VALUE_QUEUE]) {
+        uint32_t device = device_label(process, values[VALUE_DEVICE]);
+
+        times.queue = queues_get(process, values[VALUE_QUEUE], device)->id;
+    }
     if (!tracker_shim_saw(process->tracker, values[VALUE_ID], &times))
         complete_part(process, values, &times);
 }

@@ -24,6 +24,7 @@ struct command {
     uint64_t runtime_start_ns;
     uint64_t runtime_end_ns;
     uint64_t ended_by_ns; /* the earliest time at which it was known to be over */
+    uint32_t shim_queue;
     bool is_timed;
     bool has_parts;
 };
@@ -102,6 +103,8 @@ static void send_best(struct tracker *tracker, const struct command *command)
 {
     struct event event = command->event;
 
+    if (command->shim_queue)
+        event.device.queue = command->shim_queue;
     if (has_device_times(command)) {
         event.time_ns = start_on_host(command, &command->queue->clock);
         event.device.duration_ns =
@@ -369,6 +372,7 @@ static void take_times(struct command *command, const struct shim_times *times)
     for (int moment = 0; moment < GPU_MOMENT_COUNT; moment++)
         command->moments[moment] = times->moments[moment];
     command->host_offset_ns = times->host_offset_ns;
+    command->shim_queue = times->queue;
     command->read_ns = times->now_ns;
     note_end(command, times->now_ns);
 }
@@ -377,6 +381,11 @@ bool tracker_shim_saw(struct tracker *tracker, uint64_t id, const struct shim_ti
 {
     struct command *command = find(tracker, KEY_SHIM, id);
 
+    if (command && command->queue && times->bytes &&
+        times->bytes < command->event.device.work.bytes) {
+        command->has_parts = true;
+        command->is_timed = false;
+    }
     if (!command || command->has_parts)
         return false;
     if (times->moments[GPU_MOMENT_END])
@@ -391,7 +400,7 @@ void tracker_shim_saw_part(struct tracker *tracker, uint64_t id, const struct sh
     const struct command *whole = find(tracker, KEY_SHIM, id);
     struct command part = {.event = whole ? whole->event : *event};
 
-    if (event->operation)
+    if (event->operation && !(part.event.device.flags & CALL_HAS_BYTES))
         part.event.operation = event->operation;
     part.event.type = EVENT_DEVICE;
     part.event.device.work = event->device.work;
@@ -400,7 +409,7 @@ void tracker_shim_saw_part(struct tracker *tracker, uint64_t id, const struct sh
     part.returned_ns = whole ? whole->returned_ns : 0;
     take_times(&part, times);
     part.queue = queue;
-    part.event.device.queue = queue->id;
+    part.shim_queue = queue->id;
     if (part.event.operation && has_device_times(&part))
         send_best(tracker, &part);
 }

@@ -70,14 +70,16 @@ struct shim_times {
     uint64_t moments[GPU_MOMENT_COUNT]; /* an end of 0: the shim has no time for it */
     uint64_t host_offset_ns;            /* or 0 */
     uint64_t now_ns;
+    uint64_t bytes; /* or 0; fewer than the call's make it a part */
+    uint32_t queue; /* the catalog id of a queue that the shim knows better, or 0 */
 };
 
 /* False if no single command has this id: it has parts, or its call was not seen. */
 bool tracker_shim_saw(struct tracker *tracker, uint64_t id, const struct shim_times *times);
 
 /*
- * Sends one of those, which `event` describes: its process, operation and work. An operation of 0
- * means that of the call. The rest comes from the call, where that was seen.
+ * Sends one of those, which `event` describes: its process, operation and work. The rest, and the
+ * operation of a transfer's part, comes from the call where that was seen.
  */
 void tracker_shim_saw_part(struct tracker *tracker, uint64_t id, const struct shim_times *times,
                            struct gpu_queue *queue, const struct event *event);

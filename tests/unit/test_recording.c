@@ -1,0 +1,392 @@
+#include "recordings.h"
+
+#include "store/schema.h"
+
+#include <math.h>
+#include <signal.h>
+#include <sqlite3.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#define PATH "run.kprof"
+
+static void collect(void *events, const struct event *event)
+{
+    g_array_append_vals(events, event, 1);
+}
+
+/* The error's message, or NULL. */
+static char *load(const char *path, struct script *into)
+{
+    g_autoptr(GError) error = NULL;
+
+    *into = (struct script){.catalog = catalog_new(),
+                            .events = g_array_new(FALSE, TRUE, sizeof(struct event))};
+    g_autoptr(Replay) replay = replay_open((char *[]){(char *)path, NULL}, into->catalog, &error);
+    if (replay)
+        replay_send(replay, &REPLAY_EVERYTHING, (struct sink){collect, into->events}, &error);
+    return error ? g_strdup(error->message) : NULL;
+}
+
+static void assert_refused(const char *path, const char *reason)
+{
+    g_auto(Script) loaded = {0};
+    g_autofree char *message = load(path, &loaded);
+
+    if (!message || !strstr(message, reason) || !strstr(message, path))
+        fail_msg("wanted '%s', got '%s'", reason, message ? message : "no refusal");
+}
+
+static unsigned count_of(const struct script *script, enum event_type type)
+{
+    unsigned count = 0;
+
+    for (guint i = 0; i < script->events->len; i++)
+        count += g_array_index(script->events, struct event, i).type == type;
+    return count;
+}
+
+static const struct sql_table *widest_table_of(enum event_type type)
+{
+    return &event_tables[event_table_of(&(struct event){.type = type, .label = 1})];
+}
+
+static size_t width_of(const struct column *column)
+{
+    if (column->type == COLUMN_BOOL)
+        return 1;
+    return column->type == COLUMN_64 || column->type == COLUMN_REAL || column->type == COLUMN_TEXT
+               ? 8
+               : 4;
+}
+
+static void assert_covered(const struct sql_table *table, size_t from, size_t size)
+{
+    bool is_stored[sizeof(struct event)] = {false};
+
+    for (const struct column *column = table->columns; column->name; column++) {
+        assert_in_range(column - table->columns, 0, COLUMNS_MAX - 2);
+        memset(is_stored + column->offset, true, width_of(column));
+    }
+    /* Less than a word at a stretch may be padding. */
+    for (size_t at = from; at < from + size; at += 8)
+        if (!is_stored[at])
+            fail_msg("%s lacks a column for the field at byte %zu", table->name, at);
+}
+
+static void every_field_has_a_column(void **state G_GNUC_UNUSED)
+{
+    static const size_t entry_sizes[TABLE_COUNT] = {
+        sizeof(char *),       sizeof(struct operation), sizeof(struct process),
+        sizeof(struct frame), sizeof(struct stack),     sizeof(struct path),
+        sizeof(struct queue)};
+#define SIZE_OF(type, member) [type] = sizeof(((struct event *)0)->member)
+    static const size_t event_sizes[EVENT_WARNING + 1] = {
+        SIZE_OF(EVENT_START, start),       SIZE_OF(EVENT_CALL, call),
+        SIZE_OF(EVENT_TOTAL, total),       SIZE_OF(EVENT_DEVICE, device),
+        SIZE_OF(EVENT_BOUND, bound),       SIZE_OF(EVENT_SAMPLE, sample),
+        SIZE_OF(EVENT_MEMORY, memory),     SIZE_OF(EVENT_CACHE, cache),
+        SIZE_OF(EVENT_COUNTER, counter),   SIZE_OF(EVENT_PEAK, peak),
+        SIZE_OF(EVENT_OVERHEAD, overhead), SIZE_OF(EVENT_PROBE_COST, probe_cost),
+        SIZE_OF(EVENT_LOSS, loss)};
+    size_t head = offsetof(struct event, call);
+
+    for (int table = 0; table < TABLE_COUNT; table++)
+        assert_covered(&catalog_tables[table], 0, entry_sizes[table]);
+    for (int type = 0; type <= EVENT_WARNING; type++)
+        assert_covered(widest_table_of(type), 8, head - 8 + event_sizes[type]);
+}
+
+static void fill_catalog(struct catalog *catalog, GRand *random)
+{
+    for (uint32_t i = 1; i <= 20; i++) {
+        g_autofree char *text = g_strdup_printf("n'a\"me;\n\xff%u", i);
+
+        catalog_add_label(catalog, text);
+        catalog_add_operation(catalog,
+                              &(struct operation){text, "lib.so", i % 5, i % 3, i % 4, i % 6});
+        catalog_add_process(catalog, &(struct process){text, "host", g_rand_int(random), i});
+        catalog_add_frame(catalog, &(struct frame){text, "file.py", i, i % 4});
+        catalog_add_stack(catalog, g_rand_int_range(random, 0, (int)i), i);
+        catalog_add_path(catalog, g_rand_int_range(random, 0, (int)i), i);
+        catalog_add_queue(catalog, &(struct queue){text, "device", i - 1});
+    }
+}
+
+static void fill_field(const struct column *column, void *field, GRand *random)
+{
+    static const double reals[] = {0, 1.5, 1e300, 3, INFINITY, NAN};
+    uint64_t bits = ((uint64_t)g_rand_int(random) << 32 | g_rand_int(random)) >>
+                    g_rand_int_range(random, 0, 64);
+
+    if (column->type == COLUMN_ID)
+        bits = 1 + bits % 20;
+    else if (column->type == COLUMN_U32)
+        bits = column->least + bits % ((uint64_t)column->most - column->least + 1);
+    else if (column->type == COLUMN_BOOL)
+        bits &= 1;
+    else if (column->type == COLUMN_REAL)
+        memcpy(&bits, &reals[bits % G_N_ELEMENTS(reals)], sizeof(bits));
+    memcpy(field, &bits, width_of(column));
+}
+
+static struct script random_script(unsigned count)
+{
+    g_autoptr(GRand) random = g_rand_new_with_seed(7);
+    struct script script = script_new("host", 0);
+
+    fill_catalog(script.catalog, random);
+    for (unsigned i = 0; i < count; i++) {
+        enum event_type type = g_rand_int_range(random, EVENT_RESET, EVENT_WARNING + 1);
+        struct event event = {.device = {0}};
+
+        for (const struct column *column = widest_table_of(type)->columns; column->name; column++)
+            fill_field(column, (char *)&event + column->offset, random);
+        event.type = type;
+        script_add(&script, event);
+        if (i % 10 == 0)
+            script_call(&script, "n'a\"me", i, i);
+    }
+    script_note(&script, EVENT_STOP, NS_PER_S);
+    return script;
+}
+
+static void assert_same_row(const struct sql_table *table, const void *left, const void *right)
+{
+    for (const struct column *column = table->columns; column->name; column++) {
+        const char *a = (const char *)left + column->offset;
+        const char *b = (const char *)right + column->offset;
+
+        if (column->type == COLUMN_TEXT)
+            assert_string_equal(*(char *const *)a, *(char *const *)b);
+        else
+            assert_memory_equal(a, b, width_of(column));
+    }
+}
+
+static void assert_same_script(const struct script *left, const struct script *right)
+{
+    assert_int_equal(left->events->len, right->events->len);
+    for (guint i = 0; i < left->events->len; i++) {
+        const struct event *a = &g_array_index(left->events, struct event, i);
+        const struct event *b = &g_array_index(right->events, struct event, i);
+
+        assert_int_equal(a->type, b->type);
+        assert_same_row(widest_table_of(a->type), a, b);
+    }
+    for (int table = 0; table < TABLE_COUNT; table++) {
+        assert_int_equal(catalog_size(left->catalog, table), catalog_size(right->catalog, table));
+        for (uint32_t id = 1; id <= catalog_size(left->catalog, table); id++) {
+            union catalog_entry a = catalog_entry_get(left->catalog, table, id);
+            union catalog_entry b = catalog_entry_get(right->catalog, table, id);
+
+            assert_same_row(&catalog_tables[table], &a, &b);
+        }
+    }
+}
+
+static void events_come_back_as_they_went_in(void **state G_GNUC_UNUSED)
+{
+    g_auto(Script) script = random_script(70000); /* more than one transaction */
+    g_auto(Script) loaded = {0};
+
+    script_save(&script, "odd ?name#%20.kprof");
+    assert_null(load("odd ?name#%20.kprof", &loaded));
+    assert_same_script(&script, &loaded);
+}
+
+static unsigned files_in_folder(void)
+{
+    g_autoptr(GDir) folder = g_dir_open(".", 0, NULL);
+    unsigned count = 0;
+
+    while (g_dir_read_name(folder))
+        count++;
+    return count;
+}
+
+static void a_run_that_is_given_up_leaves_the_old_file(void **state G_GNUC_UNUSED)
+{
+    g_auto(Script) script = script_new("host", 0);
+    g_autofree char *contents = NULL;
+
+    g_file_set_contents(PATH, "precious", -1, NULL);
+    struct stream stream = script_begin_saving(&script, PATH);
+    assert_true(stream.finish(stream.sink.self, NULL, NULL));
+    g_file_get_contents(PATH, &contents, NULL, NULL);
+    assert_string_equal(contents, "precious");
+    assert_int_equal(files_in_folder(), 1);
+}
+
+static void a_file_being_recorded_is_neither_read_nor_replaced(void **state G_GNUC_UNUSED)
+{
+    g_auto(Script) script = script_new("host", 0);
+    g_autoptr(GError) error = NULL;
+    struct stream stream = script_begin_saving(&script, PATH);
+    struct stream second;
+
+    stream.tick(stream.sink.self);
+    assert_false(
+        recording_start(PATH, script.catalog, &(struct model_options){0}, &second, &error));
+    assert_non_null(strstr(error->message, "another run"));
+    assert_refused(PATH, "still being recorded");
+    assert_true(stream.finish(stream.sink.self, &(struct report){0}, NULL));
+    assert_int_equal(files_in_folder(), 1);
+}
+
+/* Saves 100 calls, then writes more until the file reaches `limit` bytes, in mid-commit. */
+static void record_until_limit(rlim_t limit, void (*at_limit)(int))
+{
+    g_auto(Script) script = script_new("host", 0);
+    g_autoptr(GError) error = NULL;
+
+    for (int i = 0; i < 100; i++)
+        script_call(&script, "work", i, 1);
+    struct stream stream = script_begin_saving(&script, PATH);
+    stream.tick(stream.sink.self);
+    signal(SIGXFSZ, at_limit);
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){limit, limit});
+    for (int i = 0; i < 70000; i++)
+        sink_send(&stream.sink, &g_array_index(script.events, struct event, 2));
+    bool is_written = stream.finish(stream.sink.self, &(struct report){0}, &error);
+    _exit(!is_written && strstr(error->message, "File too large; what was recorded") ? 0 : 1);
+}
+
+static void die(int signal_number G_GNUC_UNUSED)
+{
+    kill(getpid(), SIGKILL);
+}
+
+static void assert_survives(void (*at_limit)(int), int wanted_status)
+{
+    g_auto(Script) loaded = {0};
+    int status;
+    pid_t child = fork();
+
+    if (child == 0)
+        record_until_limit(500000, at_limit);
+    waitpid(child, &status, 0);
+    assert_int_equal(status, wanted_status);
+    assert_null(load(PATH, &loaded));
+    assert_int_equal(count_of(&loaded, EVENT_CALL), 100);
+    assert_int_equal(count_of(&loaded, EVENT_STOP), 1);
+    assert_int_equal(count_of(&loaded, EVENT_WARNING), 1);
+    assert_non_null(strstr(catalog_label(loaded.catalog, 1), "cut off"));
+}
+
+static void a_failed_write_keeps_what_was_saved(void **state G_GNUC_UNUSED)
+{
+    assert_survives(SIG_IGN, 0);
+}
+
+static void a_kill_in_mid_commit_keeps_what_was_saved(void **state G_GNUC_UNUSED)
+{
+    assert_survives(die, SIGKILL);
+}
+
+static void edit(const char *sql)
+{
+    sqlite3 *database;
+
+    assert_int_equal(sqlite3_open(PATH, &database), SQLITE_OK);
+    assert_int_equal(sqlite3_exec(database, sql, NULL, NULL, NULL), SQLITE_OK);
+    sqlite3_close(database);
+}
+
+static void edited_files_are_refused(void **state G_GNUC_UNUSED)
+{
+    static const char *const cases[][2] = {
+        {"PRAGMA user_version = 99", "use a newer"},
+        {"PRAGMA user_version = 0", "damaged"},
+        {"PRAGMA application_id = 5", "not a kprof-bpf recording"},
+        {"UPDATE full_call_events SET operation = 22", "full_call_events.operation cannot be 22"},
+        {"UPDATE full_call_events SET operation = 0", "incomplete"},
+        {"UPDATE full_call_events SET stack = -1", "full_call_events.stack"},
+        {"UPDATE full_call_events SET duration_ns = duration_ns + 1", "checksum"},
+        {"UPDATE operations SET kind = 5", "operations.kind"},
+        {"UPDATE device_events SET source = 0", "device_events.source"},
+        {"UPDATE note_events SET type = 8, operation = 1", "incomplete"},
+        {"UPDATE stacks SET callers = id", "stacks.callers"},
+        {"DELETE FROM frames WHERE id = 3", "missing"},
+        {"DELETE FROM full_call_events", "missing"},
+        {"DELETE FROM start_events", "no start"},
+        {"DELETE FROM recording", "no row"},
+        {"UPDATE recording SET events = 9e18", "missing"},
+        {"DROP TABLE loss_events", "damaged"},
+        {"DROP TABLE labels; CREATE VIEW labels AS WITH RECURSIVE n(rowid, text) AS "
+         "(SELECT 1, '' UNION ALL SELECT rowid + 1, '' FROM n) SELECT * FROM n",
+         "damaged"},
+        {"WITH RECURSIVE n(id) AS (SELECT 21 UNION ALL SELECT id + 1 FROM n LIMIT 5000) "
+         "INSERT INTO paths SELECT id, id - 1, 1 FROM n",
+         "deep"},
+    };
+    g_auto(Script) script = random_script(300);
+
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        script_save(&script, PATH);
+        edit(cases[i][0]);
+        assert_refused(PATH, cases[i][1]);
+    }
+}
+
+static void foreign_and_cut_files_are_refused(void **state G_GNUC_UNUSED)
+{
+    g_auto(Script) script = random_script(300);
+    GStatBuf status;
+
+    assert_refused(PATH, "No such file");
+    assert_refused(".", "not a regular file");
+    g_file_set_contents(PATH, "{\"schema\": 1}", -1, NULL);
+    assert_refused(PATH, "not a kprof-bpf recording");
+    script_save(&script, PATH);
+    g_stat(PATH, &status);
+    for (off_t size = status.st_size - 1; size > 0; size = size * 2 / 3) {
+        assert_int_equal(truncate(PATH, size), 0);
+        assert_refused(PATH, "cut short");
+    }
+    assert_int_equal(truncate(PATH, 0), 0);
+    assert_refused(PATH, "empty");
+}
+
+static void flipped_bits_are_refused_or_change_no_event(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    g_auto(Script) script = random_script(1000);
+    g_autofree char *bytes = NULL;
+    unsigned refusals = 0;
+    gsize size;
+
+    script_save(&script, PATH);
+    g_file_get_contents(PATH, &bytes, &size, NULL);
+    for (int round = 0; round < 300; round++) {
+        g_auto(Script) loaded = {0};
+        int at = g_rand_int_range(random, 0, (int)size);
+        int bit = 1 << g_rand_int_range(random, 0, 8);
+
+        bytes[at] ^= bit;
+        g_file_set_contents_full(PATH, bytes, size, G_FILE_SET_CONTENTS_NONE, 0644, NULL);
+        bytes[at] ^= bit;
+        g_autofree char *message = load(PATH, &loaded);
+        refusals += message != NULL;
+        if (!message)
+            assert_int_equal(loaded.events->len, script.events->len);
+    }
+    assert_in_range(refusals, 30, 299);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_field_has_a_column),
+        scratch_test(events_come_back_as_they_went_in),
+        scratch_test(a_run_that_is_given_up_leaves_the_old_file),
+        scratch_test(a_file_being_recorded_is_neither_read_nor_replaced),
+        scratch_test(a_failed_write_keeps_what_was_saved),
+        scratch_test(a_kill_in_mid_commit_keeps_what_was_saved),
+        scratch_test(edited_files_are_refused),
+        scratch_test(foreign_and_cut_files_are_refused),
+        scratch_test(flipped_bits_are_refused_or_change_no_event),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

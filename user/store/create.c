@@ -1,0 +1,97 @@
+#include "store/create.h"
+
+#include "store/schema.h"
+
+static const char about[] =
+    "CREATE TABLE recording (tool_version TEXT, warmup INTEGER, iterations INTEGER,"
+    " events INTEGER, checksum INTEGER, saved_ns INTEGER);";
+
+#define SINCE_START                                                                                \
+    "e.time_ns - (SELECT time_ns FROM start_events WHERE seq <= e.seq ORDER BY seq DESC LIMIT 1)"
+
+/* For people. The reader uses none of them, so a later release may add more. */
+static const char views[] =
+    "CREATE VIEW call_events AS SELECT * FROM full_call_events UNION ALL\n"
+    "SELECT seq, time_ns, process, tid, operation, parent, stack, 0, duration_ns, self_ns, flags,\n"
+    "  0, 0, 0, 0.0, 0, 0, 0, 0 FROM plain_call_events;"
+
+    "CREATE VIEW named_operations AS SELECT id, name, object,\n"
+    "  CASE kind WHEN 0 THEN 'function' WHEN 1 THEN 'marker' WHEN 2 THEN 'kernel'\n"
+    "    WHEN 3 THEN 'transfer' WHEN 4 THEN 'api' END AS kind,\n"
+    "  CASE backend WHEN 0 THEN 'cpu' WHEN 1 THEN 'opencl' WHEN 2 THEN 'cuda' END AS backend,\n"
+    "  CASE direction WHEN 1 THEN 'h2d' WHEN 2 THEN 'd2h' WHEN 3 THEN 'd2d' END AS direction\n"
+    "FROM operations;"
+
+    "CREATE VIEW calls AS SELECT e.seq, o.name, o.kind, p.host, p.pid, p.name AS process, e.tid,\n"
+    "  " SINCE_START " AS start_ns,\n"
+    "  iif(flags & 3, NULL, duration_ns) AS duration_ns,\n"
+    "  iif(flags & 3, NULL, self_ns) AS self_ns,\n"
+    "  iif(flags & 32, bytes, NULL) AS bytes, iif(flags & 64, flops, NULL) AS flops,\n"
+    "  iif(flags & 8, error, NULL) AS error, s.text AS shape, t.text AS tags,\n"
+    "  flags & 1 != 0 AS unfinished, flags & 4 != 0 AS resumed,\n"
+    "  nullif(command, 0) AS command, nullif(stack, 0) AS stack\n"
+    "FROM call_events e JOIN named_operations o ON o.id = e.operation\n"
+    "  LEFT JOIN processes p ON p.id = e.process\n"
+    "  LEFT JOIN labels s ON s.id = e.shape LEFT JOIN labels t ON t.id = e.tags;"
+
+    "CREATE VIEW device_commands AS SELECT e.seq, o.name, o.kind, o.direction, p.host, p.pid,\n"
+    "  q.name AS queue, q.device,\n"
+    "  " SINCE_START " AS start_ns, duration_ns,\n"
+    "  e.time_ns - nullif(enqueued_ns, 0) AS queued_ns,\n"
+    "  iif(flags & 32, bytes, NULL) AS bytes, iif(flags & 64, flops, NULL) AS flops,\n"
+    "  s.text AS shape, iif(source = 2, 'device', 'runtime') AS source,\n"
+    "  nullif(command, 0) AS command, nullif(stack, 0) AS stack\n"
+    "FROM device_events e JOIN named_operations o ON o.id = e.operation\n"
+    "  LEFT JOIN processes p ON p.id = e.process\n"
+    "  LEFT JOIN queues q ON q.id = e.queue LEFT JOIN labels s ON s.id = e.shape;"
+
+    "CREATE VIEW summary AS SELECT name, object, kind, sum(iif(flags & 4, 0, n)) AS count,\n"
+    "  sum(iif(flags & 1, n, 0) - iif(flags & 4, n, 0)) AS unfinished,\n"
+    "  sum(iif(flags & 3, NULL, total_ns)) AS total_ns,\n"
+    "  sum(iif(flags & 3, NULL, self_ns)) AS self_ns,\n"
+    "  min(iif(flags & 3, NULL, min_ns)) AS min_ns, max(iif(flags & 3, NULL, max_ns)) AS max_ns,\n"
+    "  sum(iif(flags & 32, bytes, NULL)) AS bytes\n"
+    "FROM (SELECT operation, flags, count AS n, total_ns, self_ns, min_ns, max_ns, bytes\n"
+    "    FROM total_events\n"
+    "  UNION ALL SELECT operation, flags, 1, duration_ns, self_ns, duration_ns, duration_ns,\n"
+    "    bytes FROM call_events) e\n"
+    "  JOIN named_operations o ON o.id = e.operation GROUP BY o.id ORDER BY total_ns DESC;"
+
+    "CREATE VIEW stack_text AS WITH RECURSIVE walk (id, text) AS (\n"
+    "  SELECT s.id, f.name FROM stacks s JOIN frames f ON f.id = s.frame WHERE s.callers = 0\n"
+    "  UNION ALL SELECT s.id, walk.text || ';' || f.name\n"
+    "    FROM walk JOIN stacks s ON s.callers = walk.id JOIN frames f ON f.id = s.frame)\n"
+    "SELECT id, text FROM walk;"
+
+    "CREATE VIEW warnings AS SELECT DISTINCT l.text FROM note_events e\n"
+    "  JOIN labels l ON l.id = e.label WHERE e.type = 21;";
+
+G_STATIC_ASSERT(EVENT_WARNING == 21);
+
+static void append_table(GString *sql, const struct sql_table *table, const char *key)
+{
+    g_string_append_printf(sql, "CREATE TABLE %s (%s INTEGER PRIMARY KEY", table->name, key);
+    for (const struct column *column = table->columns; column->name; column++) {
+        const char *type = column->type == COLUMN_TEXT   ? "TEXT"
+                           : column->type == COLUMN_REAL ? "REAL"
+                                                         : "INTEGER";
+
+        g_string_append_printf(sql, ", %s %s", column->name, type);
+    }
+    g_string_append(sql, ");");
+}
+
+int recording_create_schema(sqlite3 *database)
+{
+    g_autoptr(GString) sql = g_string_new(NULL);
+
+    g_string_printf(sql, "BEGIN; PRAGMA application_id = %d; PRAGMA user_version = %d; %s",
+                    RECORDING_APPLICATION_ID, RECORDING_VERSION, about);
+    for (int table = 0; table < TABLE_COUNT; table++)
+        append_table(sql, &catalog_tables[table], "id");
+    for (const struct sql_table *table = event_tables; table->name; table++)
+        append_table(sql, table, "seq");
+    g_string_append(sql, views);
+    g_string_append(sql, "COMMIT;");
+    return sqlite3_exec(database, sql->str, NULL, NULL, NULL);
+}

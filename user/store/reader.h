@@ -1,0 +1,40 @@
+/* Reads one recording back into events. Every id and enum is checked before it is passed on. */
+#pragma once
+
+#include "base/error.h"
+#include "event/event.h"
+
+struct recording;
+
+/* One EVENT_START and what follows it. A merged recording holds several. */
+struct run {
+    struct recording *recording;
+    int64_t first_seq;
+    int64_t last_seq;
+    uint64_t wall_clock_ns;
+    uint64_t start_ns;
+    uint64_t stop_ns;
+    bool is_cut_off; /* it has no EVENT_STOP, and stop_ns is when it was last saved */
+    GArray *resets;  /* uint64_t times, in order */
+};
+
+struct recording_facts {
+    const char *path;
+    uint64_t warmup; /* the options of the run that made it */
+    uint64_t iterations;
+    GArray *runs; /* struct run: at least one */
+};
+
+/* Adds the recording's names and stacks to `catalog`; its events then come with those ids. */
+struct recording *recording_open(const char *path, struct catalog *catalog, GError **error);
+void recording_free(struct recording *recording);
+typedef struct recording Recording;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Recording, recording_free)
+
+const struct recording_facts *recording_facts(const struct recording *recording);
+
+/*
+ * Sends the run's events as they were recorded. Read each run once: the checksum is judged after
+ * the last, so use nothing that `sink` has gathered until all have succeeded.
+ */
+bool run_read(const struct run *run, struct sink sink, GError **error);

@@ -1,0 +1,274 @@
+#include "store/replay.h"
+
+#include "base/text.h"
+#include "store/reader.h"
+#include "store/selection.h"
+
+struct replay {
+    struct catalog *catalog;
+    GPtrArray *recordings;
+    GPtrArray *runs; /* earliest first */
+};
+
+/* Lets through the part of one run that lies between two times on its own clock. */
+struct window {
+    const struct run *run;
+    const struct selection *selection;
+    struct sink next;
+    uint64_t from_ns;
+    uint64_t to_ns;
+    bool keeps_resets;
+    bool left_out_memory;
+    uint64_t *measurements; /* counts the events that give figures */
+};
+
+static int by_start(const void *left, const void *right)
+{
+    const struct run *a = *(const struct run *const *)left;
+    const struct run *b = *(const struct run *const *)right;
+
+    if (a->wall_clock_ns != b->wall_clock_ns)
+        return a->wall_clock_ns < b->wall_clock_ns ? -1 : 1;
+    return (a->start_ns > b->start_ns) - (a->start_ns < b->start_ns);
+}
+
+static const char *path_of(const struct run *run)
+{
+    return recording_facts(run->recording)->path;
+}
+
+struct replay *replay_open(char *const *paths, struct catalog *catalog, GError **error)
+{
+    g_autoptr(Replay) replay = g_new0(struct replay, 1);
+
+    replay->catalog = catalog;
+    replay->recordings = g_ptr_array_new_with_free_func((GDestroyNotify)recording_free);
+    replay->runs = g_ptr_array_new();
+    for (; *paths; paths++) {
+        struct recording *recording = recording_open(*paths, catalog, error);
+
+        if (!recording)
+            return NULL;
+        g_ptr_array_add(replay->recordings, recording);
+        GArray *runs = recording_facts(recording)->runs;
+        for (guint i = 0; i < runs->len; i++)
+            g_ptr_array_add(replay->runs, &g_array_index(runs, struct run, i));
+    }
+    g_ptr_array_sort(replay->runs, by_start);
+    for (guint i = 1; i < replay->runs->len; i++) {
+        void **pair = &replay->runs->pdata[i - 1];
+
+        if (by_start(&pair[0], &pair[1]) == 0) {
+            fail(error, "%s and %s hold the same run, which would count twice; leave one out",
+                 path_of(pair[0]), path_of(pair[1]));
+            return NULL;
+        }
+    }
+    return g_steal_pointer(&replay);
+}
+
+void replay_free(struct replay *replay)
+{
+    if (!replay)
+        return;
+    g_ptr_array_unref(replay->runs);
+    g_ptr_array_unref(replay->recordings);
+    g_free(replay);
+}
+
+bool replay_recorded_options(const struct replay *replay, uint64_t *warmup, uint64_t *iterations)
+{
+    const struct recording_facts *first = recording_facts(replay->recordings->pdata[0]);
+
+    *warmup = *iterations = 0;
+    for (guint i = 1; i < replay->recordings->len; i++) {
+        const struct recording_facts *other = recording_facts(replay->recordings->pdata[i]);
+
+        if (other->warmup != first->warmup || other->iterations != first->iterations)
+            return false;
+    }
+    *warmup = first->warmup;
+    *iterations = first->iterations;
+    return true;
+}
+
+static bool starts_late(const struct window *window)
+{
+    return window->from_ns > window->run->start_ns;
+}
+
+static bool is_empty(const struct window *window)
+{
+    return window->from_ns > window->run->stop_ns || window->to_ns <= window->from_ns;
+}
+
+static void send_boundary(const struct window *window, const struct event *event)
+{
+    struct event moved = *event;
+
+    moved.time_ns = CLAMP(event->time_ns, window->from_ns, window->to_ns);
+    if (event->type == EVENT_START)
+        moved.start.wall_clock_ns += moved.time_ns - event->time_ns;
+    sink_send(&window->next, &moved);
+}
+
+static void send_measurement(struct window *window, const struct event *event)
+{
+    if (event->type == EVENT_MEMORY && starts_late(window)) {
+        window->left_out_memory = true;
+    } else if ((!starts_late(window) || event->time_ns >= window->from_ns) &&
+               event->time_ns <= window->to_ns) {
+        *window->measurements += event->type != EVENT_OVERHEAD && event->type != EVENT_LOSS;
+        sink_send(&window->next, event);
+    }
+}
+
+static void window_accept(void *self, const struct event *event)
+{
+    struct window *window = self;
+
+    if (is_empty(window) || !selection_passes(window->selection, event))
+        return;
+    switch (event->type) {
+    case EVENT_START:
+    case EVENT_STOP:
+    case EVENT_PAUSE:
+    case EVENT_RESUME:
+        send_boundary(window, event);
+        break;
+    case EVENT_RESET:
+        if (window->keeps_resets)
+            sink_send(&window->next, event);
+        break;
+    case EVENT_DROPPED:
+        if (event->time_ns <= window->to_ns)
+            sink_send(&window->next, event);
+        break;
+    case EVENT_PROCESS:
+    case EVENT_PROCESS_EXIT:
+    case EVENT_THREAD:
+    case EVENT_PEAK:
+    case EVENT_WARNING:
+        sink_send(&window->next, event);
+        break;
+    default:
+        send_measurement(window, event);
+    }
+}
+
+/* A time since the earliest start, on the clock of a run that began `delay_ns` later. */
+static uint64_t on_own_clock(const struct run *run, uint64_t delay_ns, uint64_t ns)
+{
+    uint64_t own_ns;
+
+    if (ns == UINT64_MAX ||
+        !g_uint64_checked_add(&own_ns, run->start_ns, ns > delay_ns ? ns - delay_ns : 0))
+        return UINT64_MAX;
+    return own_ns;
+}
+
+static void place_window(struct window *window, const struct replay *replay,
+                         const struct replay_filter *filter)
+{
+    const struct run *run = window->run;
+    const struct run *earliest = replay->runs->pdata[0];
+    uint64_t delay_ns = run->wall_clock_ns - earliest->wall_clock_ns;
+
+    window->from_ns = on_own_clock(run, delay_ns, filter->from_ns);
+    window->to_ns = on_own_clock(run, delay_ns, filter->to_ns);
+    /* A reset would also wipe the runs before this one, so there it becomes a later start. */
+    window->keeps_resets =
+        replay->runs->len == 1 && !filter->has_from && filter->to_ns == UINT64_MAX;
+    if (window->keeps_resets || filter->has_from)
+        return;
+    for (guint i = 0; i < run->resets->len; i++) {
+        uint64_t reset_ns = g_array_index(run->resets, uint64_t, i);
+
+        if (reset_ns < window->to_ns)
+            window->from_ns = MAX(window->from_ns, reset_ns);
+    }
+}
+
+static bool send_run(const struct replay *replay, struct window *window, GError **error)
+{
+    const struct run *run = window->run;
+
+    if (!run_read(run, (struct sink){window_accept, window}, error))
+        return false;
+    if (window->left_out_memory)
+        sink_warn(&window->next, replay->catalog,
+                  "memory figures are left out for a run that is not counted from its start");
+    if (run->is_cut_off && !is_empty(window)) {
+        g_autofree char *length = text_duration((double)(run->stop_ns - run->start_ns));
+
+        sink_warn(&window->next, replay->catalog,
+                  "%s was cut off after %s, by a kill or a full disk; later calls are missing",
+                  path_of(run), length);
+        send_boundary(window, &(struct event){.type = EVENT_STOP, .time_ns = run->stop_ns});
+    }
+    return true;
+}
+
+static void describe_globs(GString *text, const char *option, char *const *globs)
+{
+    for (; globs && *globs; globs++)
+        g_string_append_printf(text, " %s '%s'", option, *globs);
+}
+
+static void describe_time(GString *text, const char *option, uint64_t ns)
+{
+    g_autofree char *time = text_duration((double)ns);
+
+    g_string_append_printf(text, " %s %s", option, time);
+}
+
+/* Empty if it lets everything through. */
+static char *describe_filter(const struct replay_filter *filter)
+{
+    GString *text = g_string_new(NULL);
+
+    describe_globs(text, "--name", filter->names);
+    describe_globs(text, "--process", filter->processes);
+    describe_globs(text, "--host", filter->hosts);
+    if (filter->has_from)
+        describe_time(text, "--from", filter->from_ns);
+    if (filter->to_ns != UINT64_MAX)
+        describe_time(text, "--to", filter->to_ns);
+    return g_string_free(text, FALSE);
+}
+
+bool replay_send(struct replay *replay, const struct replay_filter *filter, struct sink sink,
+                 GError **error)
+{
+    g_autoptr(Selection) selection =
+        selection_new(replay->catalog, filter->names, filter->processes, filter->hosts);
+    g_autofree char *narrowing = describe_filter(filter);
+    const struct run *earliest = replay->runs->pdata[0];
+    uint64_t measurements = 0;
+    uint64_t length_ns = 0;
+    bool any_is_sent = false;
+
+    for (guint i = 0; i < replay->runs->len; i++) {
+        const struct run *run = replay->runs->pdata[i];
+        struct window window = {
+            .run = run, .selection = selection, .next = sink, .measurements = &measurements};
+
+        place_window(&window, replay, filter);
+        if (!send_run(replay, &window, error))
+            return false;
+        any_is_sent |= !is_empty(&window);
+        length_ns = MAX(length_ns, run->wall_clock_ns - earliest->wall_clock_ns + run->stop_ns -
+                                       run->start_ns);
+    }
+    if (!any_is_sent) {
+        g_autofree char *length = text_duration((double)length_ns);
+
+        return fail(error, "nothing was being recorded at that time; the recording ends after %s",
+                    length);
+    }
+    if (*narrowing)
+        sink_warn(&sink, replay->catalog,
+                  measurements ? "figures cover only what passes%s" : "nothing passes%s",
+                  narrowing);
+    return true;
+}

@@ -1,0 +1,76 @@
+/*
+ * The recording format as data: which field of which struct is which SQL column. The writer and
+ * the reader both follow these tables, and docs/recordings.md describes them.
+ *
+ * Every release opens every older recording. To store more, raise RECORDING_VERSION and add a
+ * column or a table with that number as its `since`; older files then read as zero there.
+ */
+#pragma once
+
+#include "event/event.h"
+
+#include <stddef.h>
+
+#define RECORDING_APPLICATION_ID 0x4b505246 /* "KPRF" */
+#define RECORDING_VERSION 1
+#define COLUMNS_MAX 32
+
+enum column_type {
+    COLUMN_U32,
+    COLUMN_I32,
+    COLUMN_64, /* signed or not: the same bits */
+    COLUMN_BOOL,
+    COLUMN_REAL,
+    COLUMN_TEXT,
+    COLUMN_ID,
+};
+
+struct column {
+    const char *name;
+    size_t offset;
+    enum column_type type;
+    enum catalog_table refers_to; /* for COLUMN_ID */
+    uint32_t least;               /* an id may be 0 unless this is 1 */
+    uint32_t most;                /* for COLUMN_U32 */
+    int since;
+};
+
+struct sql_table {
+    const char *name;
+    const struct column *columns; /* after the key; the last has no name */
+    int since;
+    enum event_type type; /* of its events, unless a column holds that */
+};
+
+/* What the offsets of a catalog table's columns point into. */
+union catalog_entry {
+    const char *label;
+    struct operation operation;
+    struct process process;
+    struct frame frame;
+    struct stack stack;
+    struct path path;
+    struct queue queue;
+};
+
+/* Keyed by `id`. A table refers only to itself and to those before it. */
+extern const struct sql_table catalog_tables[TABLE_COUNT];
+
+/* Keyed by `seq`, which counts events from 1 across all of them. The last has no name. */
+extern const struct sql_table event_tables[];
+
+/* The index in event_tables. */
+size_t event_table_of(const struct event *event);
+size_t event_table_count(void);
+
+/* Whether the event has every id that its type cannot do without. */
+bool event_is_whole(const struct event *event);
+
+union catalog_entry catalog_entry_get(const struct catalog *catalog, enum catalog_table table,
+                                      uint32_t id);
+uint32_t catalog_entry_add(struct catalog *catalog, enum catalog_table table,
+                           const union catalog_entry *entry);
+
+/* A row's key and numbers; a real counts as its bits, and text as 0. */
+uint64_t row_checksum(const int64_t *cells, size_t count);
+int64_t real_cell(double value);

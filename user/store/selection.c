@@ -1,0 +1,120 @@
+#include "store/selection.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+/* Verdicts by catalog id, so that no event costs a match. */
+struct selection {
+    bool *operations;
+    bool *labels;
+    bool *stacks; /* whether any frame matches */
+    bool *processes;
+};
+
+static bool matches(char *const *globs, const char *text)
+{
+    if (!globs || !*globs)
+        return true;
+    for (; *globs; globs++)
+        if (strcmp(*globs, text) == 0 || fnmatch(*globs, text, 0) == 0)
+            return true;
+    return false;
+}
+
+/* As with -f, a C++ name needs no parameter list. */
+static bool name_matches(char *const *globs, const char *name)
+{
+    if (matches(globs, name))
+        return true;
+    for (const char *open = strchr(name, '('); open; open = strchr(open + 1, '(')) {
+        g_autofree char *bare = g_strndup(name, open - name);
+
+        if (*bare && matches(globs, bare))
+            return true;
+    }
+    return false;
+}
+
+static bool *verdicts_new(const struct catalog *catalog, enum catalog_table table, bool for_none)
+{
+    bool *verdicts = g_new0(bool, catalog_size(catalog, table) + 1);
+
+    verdicts[0] = for_none;
+    return verdicts;
+}
+
+static void judge_names(struct selection *selection, const struct catalog *catalog,
+                        char *const *names)
+{
+    bool takes_all = !names || !*names;
+    g_autofree bool *frames = verdicts_new(catalog, TABLE_FRAMES, takes_all);
+
+    selection->operations = verdicts_new(catalog, TABLE_OPERATIONS, takes_all);
+    selection->labels = verdicts_new(catalog, TABLE_LABELS, takes_all);
+    selection->stacks = verdicts_new(catalog, TABLE_STACKS, takes_all);
+    for (uint32_t id = 1; id <= catalog_size(catalog, TABLE_OPERATIONS); id++)
+        selection->operations[id] = name_matches(names, catalog_operation(catalog, id)->name);
+    for (uint32_t id = 1; id <= catalog_size(catalog, TABLE_LABELS); id++)
+        selection->labels[id] = matches(names, catalog_label(catalog, id));
+    for (uint32_t id = 1; id <= catalog_size(catalog, TABLE_FRAMES); id++)
+        frames[id] = name_matches(names, catalog_frame(catalog, id)->name);
+    for (uint32_t id = 1; id <= catalog_size(catalog, TABLE_STACKS); id++) {
+        const struct stack *stack = catalog_stack(catalog, id);
+
+        selection->stacks[id] = frames[stack->frame] || selection->stacks[stack->callers];
+    }
+}
+
+struct selection *selection_new(const struct catalog *catalog, char *const *names,
+                                char *const *processes, char *const *hosts)
+{
+    struct selection *selection = g_new0(struct selection, 1);
+
+    judge_names(selection, catalog, names);
+    selection->processes = verdicts_new(catalog, TABLE_PROCESSES, true);
+    for (uint32_t id = 1; id <= catalog_size(catalog, TABLE_PROCESSES); id++) {
+        const struct process *process = catalog_process(catalog, id);
+        g_autofree char *pid = g_strdup_printf("%u", process->pid);
+
+        selection->processes[id] = matches(hosts, process->host) &&
+                                   (matches(processes, process->name) || matches(processes, pid));
+    }
+    return selection;
+}
+
+void selection_free(struct selection *selection)
+{
+    if (!selection)
+        return;
+    g_free(selection->operations);
+    g_free(selection->labels);
+    g_free(selection->stacks);
+    g_free(selection->processes);
+    g_free(selection);
+}
+
+bool selection_passes(const struct selection *selection, const struct event *event)
+{
+    if (!selection->processes[event->process])
+        return false;
+    switch (event->type) {
+    case EVENT_DEVICE:
+        /* An asynchronous library call has no rate without the kernels that it launched. */
+        return selection->operations[event->operation] ||
+               selection->operations[event->device.on_behalf_of];
+    case EVENT_CALL:
+    case EVENT_TOTAL:
+    case EVENT_BOUND:
+    case EVENT_MEMORY:
+    case EVENT_COUNTER:
+    case EVENT_PROBE_COST:
+    case EVENT_DROPPED:
+        return selection->operations[event->operation];
+    case EVENT_SAMPLE:
+        return selection->stacks[event->stack];
+    case EVENT_CACHE:
+        return selection->labels[event->label];
+    default:
+        return true;
+    }
+}

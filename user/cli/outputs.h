@@ -17,6 +17,8 @@ extern const struct argp output_argp;
 /* Whether standard output takes a format that other output must not be mixed into. */
 bool output_options_reserve_stdout(const struct output_options *options);
 
+struct model_options *output_options_model(struct output_options *options);
+
 /* Splits rows by process unless --by was given. */
 void output_options_prefer_processes(struct output_options *options);
 

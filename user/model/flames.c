@@ -87,6 +87,10 @@ static void fill_frames(GArray *frames, const char *root, const struct catalog *
 {
     g_array_set_size(frames, 0);
     g_array_append_vals(frames, &(struct frame){root, "", 0, FRAME_NOTE}, 1);
+    if (stack->is_partial)
+        g_array_append_vals(frames, &(struct frame){"[partial]", "", 0, FRAME_NOTE}, 1);
+    if (stack->is_without_detail)
+        g_array_append_vals(frames, &(struct frame){"[detail lost]", "", 0, FRAME_NOTE}, 1);
     append_callers(frames, catalog, stack->stack, stack->parent);
     if (stack->operation) {
         struct frame frame = frame_of_operation(catalog_operation(catalog, stack->operation));

@@ -14,8 +14,9 @@ enum weight {
 struct flame_line {
     const struct weighted_stack *source;
     /*
-     * Outermost first: the process (a FRAME_NOTE; "NAME [device]" for device time), the callers,
-     * and the operation unless this is a CPU sample. Valid during the visit only.
+     * Outermost first: the process (a FRAME_NOTE; "NAME [device]" for device time), notes such as
+     * "[partial]", the callers, and the operation unless this is a CPU sample. Valid during the
+     * visit only.
      */
     const struct frame *frames;
     size_t depth;

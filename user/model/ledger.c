@@ -62,7 +62,7 @@ static bool keeps_all(const struct model_options *options)
 /* For what happens inside a call, which is reported before that call's end. */
 static bool keeps_running_call(struct ledger *ledger, const struct event *event)
 {
-    return keeps_next(ledger->options, state_of(ledger, event->operation)->calls);
+    return keeps_next(ledger->options, state_of(ledger, event->operation)->calls_in_run);
 }
 
 static struct weighted_stack *stack_of(struct ledger *ledger, const struct event *event,
@@ -200,7 +200,8 @@ static void add_call(struct ledger *ledger, const struct event *event)
 
     if (operation->backend != BACKEND_CPU)
         devices_add_call(&ledger->devices, operation, event);
-    if (!is_resumed && !keeps_next(ledger->options, state->calls++))
+    state->calls += !is_resumed;
+    if (!is_resumed && !keeps_next(ledger->options, state->calls_in_run++))
         return;
     struct tally *tally = rows_tally(&ledger->rows, event, call->shape, call->tags);
     if (is_resumed && !tally->row.unfinished && !keeps_all(ledger->options))
@@ -226,21 +227,22 @@ static void add_call(struct ledger *ledger, const struct event *event)
 
 static void add_total(struct ledger *ledger, const struct event *event)
 {
+    const struct model_options *options = ledger->options;
     struct total_event total = event->total;
     struct operation_state *state = state_of(ledger, event->operation);
-    uint64_t kept_before = kept_of(ledger->options, state->calls);
+    uint64_t before = state->calls_in_run;
 
+    state->calls += total.flags & CALL_RESUMED ? 0 : total.count;
     /* Sums cannot be cut at the edge of --warmup or --iterations, and so are left out there. */
-    if (kept_of(ledger->options, state->calls + total.count) - kept_before != total.count) {
-        state->calls +=
-            MIN(total.count, ledger->options->warmup - MIN(ledger->options->warmup, state->calls));
+    if (kept_of(options, before + total.count) - kept_of(options, before) != total.count) {
+        state->calls_in_run = MAX(before, MIN(before + total.count, options->warmup));
         return;
     }
     struct tally *tally = rows_tally(&ledger->rows, event, 0, 0);
     uint64_t count_before = tally->row.count;
 
     rows_add_total(&ledger->rows, tally, &total);
-    state->calls += tally->row.count - count_before;
+    state->calls_in_run += tally->row.count - count_before;
     total.bytes = call_work_flags(total.flags) & CALL_HAS_BYTES ? total.bytes : 0;
     add_to_places(ledger, event, tally, &total, tally->row.count - count_before);
 }
@@ -353,6 +355,15 @@ static void add_loss(struct loss_event *lost, const struct loss_event *loss)
     lost->cut_stacks += loss->cut_stacks;
 }
 
+/* Each merged run has its own warm-up, command ids and clock. */
+static void start_run(struct ledger *ledger)
+{
+    for (guint id = 0; id < ledger->operations->len; id++)
+        state_of(ledger, id)->calls_in_run = state_of(ledger, id)->executions_without_call = 0;
+    commands_clear(&ledger->commands);
+    ledger->commands = commands_new();
+}
+
 void ledger_accept(struct ledger *ledger, const struct event *event)
 {
     switch (event->type) {
@@ -390,11 +401,11 @@ void ledger_accept(struct ledger *ledger, const struct event *event)
     case EVENT_LOSS:
         add_loss(&ledger->lost, &event->loss);
         break;
+    case EVENT_START:
+        start_run(ledger);
+        break;
     case EVENT_STOP:
         release_counters(ledger, NULL, NULL);
-        /* The next run's commands have ids and a clock of their own. */
-        commands_clear(&ledger->commands);
-        ledger->commands = commands_new();
         break;
     default:
         break;

@@ -10,7 +10,8 @@
 
 /* What holds for an operation across its rows. */
 struct operation_state {
-    uint64_t calls; /* also those that --warmup and --iterations left out */
+    uint64_t calls;        /* also those that --warmup and --iterations left out */
+    uint64_t calls_in_run; /* these two start again with each merged run */
     uint64_t executions_without_call;
     bool has_probe_cost;
     struct probe_cost_event probe_cost;

@@ -15,13 +15,14 @@ struct progress ledger_progress(const struct ledger *ledger)
     uint64_t fewest = UINT64_MAX;
 
     for (guint id = 1; id < ledger->operations->len; id++) {
-        uint64_t calls = g_array_index(ledger->operations, struct operation_state, id).calls;
+        const struct operation_state *state =
+            &g_array_index(ledger->operations, struct operation_state, id);
 
-        if (!calls)
+        if (!state->calls)
             continue;
-        progress.calls += calls;
+        progress.calls += state->calls;
         progress.operations++;
-        fewest = MIN(fewest, calls);
+        fewest = MIN(fewest, state->calls_in_run);
     }
     if (!options->iterations)
         progress.iterations_done = -1;

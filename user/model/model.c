@@ -247,6 +247,15 @@ static void annotate_rows(const struct model *model, struct report *report)
     }
 }
 
+static void annotate_stacks(const struct model *model, struct report *report)
+{
+    for (guint i = 0; i < report->stacks->len; i++) {
+        struct weighted_stack *stack = &g_array_index(report->stacks, struct weighted_stack, i);
+
+        stack->is_partial = keyed_table_find(&model->dropped, &(struct key){{stack->operation}});
+    }
+}
+
 struct report *model_report(const struct model *model, uint64_t now_ns, enum report_scope scope)
 {
     struct report *report = report_new(model->catalog, &model->options);
@@ -260,6 +269,7 @@ struct report *model_report(const struct model *model, uint64_t now_ns, enum rep
     report_warnings(model, report);
     ledger_report(model->ledger, model->peaks, scope, report);
     annotate_rows(model, report);
+    annotate_stacks(model, report);
     summarise(report);
     if (scope == REPORT_WHOLE)
         findings_report(report);

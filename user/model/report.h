@@ -171,13 +171,16 @@ struct tree_node {
     uint64_t total_ns;
     uint64_t self_ns;
     uint64_t device_ns;
-    GArray *counters; /* struct counter: sums */
+    uint64_t weight_ns; /* the longest host or device total in it or below it */
+    GArray *counters;   /* struct counter: sums */
 };
 
 /* One operation under one stack, or, with no operation, the CPU samples of a stack. */
 struct weighted_stack {
     uint32_t process; /* the first of those with its name, unless `is_by_process` */
     bool is_by_process;
+    bool is_without_detail; /* calls that met a full ring */
+    bool is_partial;
     uint32_t stack;
     uint32_t parent; /* only if there is no stack: the path then stands in for it */
     uint32_t operation;

@@ -30,6 +30,12 @@ void keyed_table_clear(struct keyed_table *table)
     g_ptr_array_unref(table->entries);
 }
 
+void keyed_table_empty(struct keyed_table *table)
+{
+    g_hash_table_remove_all(table->index);
+    g_ptr_array_set_size(table->entries, 0);
+}
+
 void *keyed_table_find(const struct keyed_table *table, const struct key *key)
 {
     return g_hash_table_lookup(table->index, key);

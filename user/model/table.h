@@ -22,6 +22,9 @@ struct keyed_table {
 struct keyed_table keyed_table_new(size_t entry_size, guint limit, GDestroyNotify free_entry);
 void keyed_table_clear(struct keyed_table *table);
 
+/* Removes every entry; `overflowed` stays. */
+void keyed_table_empty(struct keyed_table *table);
+
 void *keyed_table_find(const struct keyed_table *table, const struct key *key);
 /* Finds or adds; NULL if that would pass the limit. */
 void *keyed_table_get(struct keyed_table *table, const struct key *key);

@@ -103,6 +103,7 @@ void tree_report(const struct keyed_table *tree, struct report *report)
     while (pending->len) {
         struct twig *twig = g_ptr_array_steal_index(pending, pending->len - 1);
 
+        twig->node.weight_ns = twig->weight_ns;
         twig->node.counters = counters_copy(twig->node.counters);
         g_array_append_val(report->tree, twig->node);
         push_children(pending, twig, twig->node.depth + 1);

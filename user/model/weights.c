@@ -49,6 +49,7 @@ struct weighted_stack *weights_of(struct weights *weights, const struct event *e
         event->stack,
         event->stack ? 0 : event->parent,
         is_by_process,
+        event->type == EVENT_TOTAL,
     }};
     struct entry *entry = keyed_table_get(&weights->stacks, &key);
 
@@ -70,6 +71,7 @@ void weights_report(const struct weights *weights, struct report *report)
         stack.stack = entry->key.parts[2];
         stack.parent = entry->key.parts[3];
         stack.is_by_process = entry->key.parts[4];
+        stack.is_without_detail = entry->key.parts[5];
         g_array_append_val(report->stacks, stack);
         report->cpu_samples += stack.samples;
     }

@@ -30,7 +30,8 @@ typedef struct stream stream_starter(FILE *out, const struct catalog *catalog,
  * links resolved, and names a regular file or none, in a folder that can be written. It must leave
  * an existing file alone until EVENT_START, and give its own to invoker().
  */
-typedef bool path_starter(const char *path, const struct catalog *catalog, struct stream *stream,
+typedef bool path_starter(const char *path, const struct catalog *catalog,
+                          const struct model_options *options, struct stream *stream,
                           GError **error);
 
 struct format {

@@ -1,0 +1,205 @@
+#include "cli/output_options.h"
+
+#include "cli/values.h"
+#include "output/destination.h"
+
+#include <string.h>
+
+#define CALLS_MAX UINT64_C(1000000000000)
+
+enum option_key {
+    OPTION_FORMAT = 0x500,
+    OPTION_WEIGHT,
+    OPTION_DETAILED,
+    OPTION_BY,
+    OPTION_SLOW,
+    OPTION_BOTTLENECK,
+    OPTION_WARMUP,
+    OPTION_ITERATIONS,
+    OPTION_MIN_DURATION,
+};
+
+static const struct argp_option option_table[] = {
+    {NULL, 0, NULL, 0, "Output:", 0},
+    {"output", 'o', "FILE", 0, "Also write FILE, in the format of its ending; repeatable", 0},
+    {"format", OPTION_FORMAT, "NAME", 0,
+     "The format of standard output, or of a FILE whose ending names none", 0},
+    {"weight", OPTION_WEIGHT, "WHAT", 0, "A stack's width: time, calls, bytes or cpu", 0},
+    {"detailed", OPTION_DETAILED, NULL, 0, "Every row and statistic, and single calls", 0},
+    {"by", OPTION_BY, "WHAT", 0, "Split rows by process, thread, shape or tag; repeatable", 0},
+    {"slow", OPTION_SLOW, "TIME", 0, "Count calls above TIME as slow (100ms)", 0},
+    {"bottleneck", OPTION_BOTTLENECK, "TIME", 0, "A mean above TIME is a bottleneck (50ms)", 0},
+    {"warmup", OPTION_WARMUP, "N", 0, "Leave out each operation's first N calls", 0},
+    {"iterations", OPTION_ITERATIONS, "N", 0,
+     "Keep N calls of each operation, and stop once all have them", 0},
+    {"min-duration", OPTION_MIN_DURATION, "TIME", 0,
+     "Leave shorter calls out of the timeline and samples", 0},
+    {0},
+};
+
+struct output_options *output_options_new(void)
+{
+    struct output_options *options = g_new0(struct output_options, 1);
+
+    options->paths = g_ptr_array_new_with_free_func(g_free);
+    options->model = MODEL_DEFAULTS;
+    return options;
+}
+
+void output_options_free(struct output_options *options)
+{
+    if (!options)
+        return;
+    g_ptr_array_unref(options->paths);
+    g_free(options);
+}
+
+struct model_options *output_options_model(struct output_options *options)
+{
+    return &options->model;
+}
+
+void output_options_prefer_processes(struct output_options *options)
+{
+    if (!options->model.splits)
+        options->model.splits = SPLIT_PROCESS;
+}
+
+static const struct format *format_value(const char *text)
+{
+    const struct format *format = format_named(text);
+
+    if (!format)
+        refuse_usage("--format: unknown format '%s'; choose from %s", text, format_names());
+    return format;
+}
+
+static enum weight weight_value(const char *text)
+{
+    for (enum weight weight = WEIGHT_TIME; weight <= WEIGHT_CPU; weight++)
+        if (g_ascii_strcasecmp(text, weight_name(weight)) == 0)
+            return weight;
+    refuse_usage("--weight: unknown weight '%s'; choose from time, calls, bytes, cpu", text);
+}
+
+static unsigned split_value(const char *text)
+{
+    static const struct {
+        const char *names[4];
+        enum split split;
+    } splits[] = {
+        {{"process", "processes", "pid"}, SPLIT_PROCESS},
+        {{"thread", "threads", "tid"}, SPLIT_THREAD},
+        {{"shape", "shapes", "size"}, SPLIT_SHAPE},
+        {{"tag", "tags"}, SPLIT_TAG},
+    };
+    g_autofree char *word = g_strstrip(g_ascii_strdown(text, -1));
+
+    for (size_t i = 0; i < G_N_ELEMENTS(splits); i++)
+        if (g_strv_contains(splits[i].names, word))
+            return splits[i].split;
+    refuse_usage("--by: cannot split by '%s'; choose from process, thread, shape, tag", text);
+}
+
+static unsigned splits_value(const char *text)
+{
+    g_auto(GStrv) words = g_strsplit(text, ",", -1);
+    unsigned splits = words[0] ? 0 : split_value(text);
+
+    for (char **word = words; *word; word++)
+        splits |= split_value(*word);
+    return splits;
+}
+
+static error_t parse_option(int key, char *text, struct argp_state *state)
+{
+    struct output_options *options = state->input;
+
+    switch (key) {
+    case 'o':
+        g_ptr_array_add(options->paths, g_strdup(text));
+        break;
+    case OPTION_FORMAT:
+        options->format = format_value(text);
+        break;
+    case OPTION_WEIGHT:
+        options->weight = weight_value(text);
+        break;
+    case OPTION_DETAILED:
+        options->model.detailed = true;
+        break;
+    case OPTION_BY:
+        options->model.splits |= splits_value(text);
+        break;
+    case OPTION_SLOW:
+        options->model.slow_ns = time_value("--slow", text);
+        break;
+    case OPTION_BOTTLENECK:
+        options->model.bottleneck_ns = time_value("--bottleneck", text);
+        break;
+    case OPTION_WARMUP:
+        options->model.warmup = count_value("--warmup", text, 0, CALLS_MAX);
+        break;
+    case OPTION_ITERATIONS:
+        options->model.iterations = count_value("--iterations", text, 1, CALLS_MAX);
+        break;
+    case OPTION_MIN_DURATION:
+        options->model.min_duration_ns = time_value("--min-duration", text);
+        break;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+    return 0;
+}
+
+/* argp frees what this returns, unless that is `text` itself. */
+static char *complete_help(int key, const char *text, G_GNUC_UNUSED void *input)
+{
+    if (key != 'o' && key != OPTION_FORMAT)
+        return (char *)text;
+    g_autofree char *choices = key == 'o' ? format_endings() : format_names();
+    return g_strdup_printf("%s: %s", text, choices);
+}
+
+const struct argp output_argp = {option_table, parse_option, .help_filter = complete_help};
+
+GArray *output_requests(const struct output_options *options, GError **error)
+{
+    g_autoptr(GArray) requests = g_array_new(FALSE, FALSE, sizeof(struct output_request));
+    const struct format *text = format_named("text");
+    const struct format *given = options->format ? options->format : text;
+    struct output_request standard = {"-", given};
+    bool is_stdout_named = false;
+
+    for (guint i = 0; i < options->paths->len; i++) {
+        struct output_request request = {options->paths->pdata[i], NULL};
+
+        request.format = format_of_path(request.path);
+        if (!request.format && !options->format && !path_is_stream(request.path)) {
+            g_autofree char *endings = format_endings();
+
+            fail_usage(error, "-o %s: unknown format; end the name in one of %s, or add --format",
+                       request.path, endings);
+            return NULL;
+        }
+        if (!request.format && !is_stdout_named)
+            standard.format = text;
+        request.format = request.format ? request.format : given;
+        if (path_is_stdout(request.path)) {
+            standard.format = request.format;
+            is_stdout_named = true;
+        } else {
+            g_array_append_val(requests, request);
+        }
+    }
+    g_array_append_val(requests, standard);
+    return g_steal_pointer(&requests);
+}
+
+bool output_options_reserve_stdout(const struct output_options *options)
+{
+    g_autoptr(GArray) requests = output_requests(options, NULL);
+
+    return requests && g_array_index(requests, struct output_request, requests->len - 1).format !=
+                           format_named("text");
+}

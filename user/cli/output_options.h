@@ -1,0 +1,20 @@
+/* The parsed output options, between output_options.c and outputs.c. Others use outputs.h. */
+#pragma once
+
+#include "cli/outputs.h"
+#include "output/format.h"
+
+struct output_request {
+    const char *path; /* "-" for standard output */
+    const struct format *format;
+};
+
+struct output_options {
+    GPtrArray *paths;
+    const struct format *format; /* of --format; NULL without */
+    enum weight weight;
+    struct model_options model;
+};
+
+/* Every output (struct output_request), with that for standard output last. */
+GArray *output_requests(const struct output_options *options, GError **error);

@@ -1,0 +1,222 @@
+#include "cli/outputs.h"
+
+#include "cli/messages.h"
+#include "cli/output_options.h"
+#include "output/destination.h"
+
+#include <string.h>
+
+struct output {
+    char *path;
+    const struct format *format;
+    struct destination *destination;
+    struct write_options options;
+    struct stream stream; /* `finish` is NULL unless it is streaming */
+};
+
+struct outputs {
+    struct model *model;
+    GPtrArray *all; /* struct output; standard output is the last */
+    GArray *sinks;  /* the model's and the streams' */
+};
+
+static void free_output(void *self)
+{
+    struct output *output = self;
+
+    if (output->stream.finish)
+        output->stream.finish(output->stream.sink.self, NULL, NULL);
+    destination_free(output->destination);
+    g_free(output->path);
+    g_free(output);
+}
+
+void outputs_free(struct outputs *outputs)
+{
+    if (!outputs)
+        return;
+    g_ptr_array_unref(outputs->all);
+    g_array_unref(outputs->sinks);
+    model_free(outputs->model);
+    g_free(outputs);
+}
+
+static bool takes_colour(const struct destination *destination)
+{
+    const char *no_colour = g_getenv("NO_COLOR");
+
+    return destination_is_terminal(destination) && !(no_colour && no_colour[0]) &&
+           g_strcmp0(g_getenv("TERM"), "dumb") != 0;
+}
+
+static bool is_written_already(const struct outputs *outputs, const struct output *output)
+{
+    const char *file = destination_file(output->destination);
+
+    for (guint i = 0; file && outputs->all->pdata[i] != output; i++) {
+        const char *other =
+            destination_file(((struct output *)outputs->all->pdata[i])->destination);
+        g_autofree char *one = g_canonicalize_filename(file, NULL);
+        g_autofree char *two = other ? g_canonicalize_filename(other, NULL) : NULL;
+
+        if (g_strcmp0(one, two) == 0)
+            return true;
+    }
+    return false;
+}
+
+static bool check_output(const struct outputs *outputs, const struct output *output, GError **error)
+{
+    const struct format *format = output->format;
+
+    if (format->start_at_path && !destination_file(output->destination))
+        return fail_usage(error, "the %s format needs a regular file; use -o FILE%s",
+                          format->names[0], format->ending);
+    if (format->is_binary && destination_is_terminal(output->destination))
+        return fail_usage(error, "the %s format is binary; use -o FILE%s or redirect it",
+                          format->names[0], format->ending);
+    if (is_written_already(outputs, output))
+        return fail_usage(error, "-o %s: that file is named twice; give each output its own",
+                          output->path);
+    return true;
+}
+
+static bool open_output(struct outputs *outputs, const struct output_request *request,
+                        const struct output_options *options, GError **error)
+{
+    struct output *output = g_new0(struct output, 1);
+
+    g_ptr_array_add(outputs->all, output);
+    output->path = g_strdup(request->path);
+    output->format = request->format;
+    output->destination = destination_open(request->path, error);
+    if (!output->destination)
+        return false;
+    output->options = (struct write_options){
+        .weight = options->weight,
+        .colour = takes_colour(output->destination),
+        .min_duration_ns = options->model.min_duration_ns,
+    };
+    return check_output(outputs, output, error);
+}
+
+static bool start_stream(struct outputs *outputs, struct output *output,
+                         const struct catalog *catalog, const struct model_options *options,
+                         GError **error)
+{
+    const struct format *format = output->format;
+    struct stream stream = {0};
+
+    if (format->start)
+        stream = format->start(destination_stream(output->destination), catalog, &output->options);
+    if (format->start_at_path && !format->start_at_path(destination_file(output->destination),
+                                                        catalog, options, &stream, error))
+        return false;
+    output->stream = stream;
+    if (stream.finish)
+        g_array_append_val(outputs->sinks, stream.sink);
+    return true;
+}
+
+struct outputs *outputs_open(const struct output_options *options, struct catalog *catalog,
+                             GError **error)
+{
+    g_autoptr(GArray) requests = output_requests(options, error);
+    struct outputs *outputs = g_new0(struct outputs, 1);
+    bool ok = requests;
+
+    outputs->model = model_new(catalog, &options->model);
+    outputs->all = g_ptr_array_new_with_free_func(free_output);
+    outputs->sinks = g_array_new(FALSE, FALSE, sizeof(struct sink));
+    g_array_append_vals(outputs->sinks, (struct sink[]){model_sink(outputs->model)}, 1);
+    for (guint i = 0; ok && i < requests->len; i++)
+        ok = open_output(outputs, &g_array_index(requests, struct output_request, i), options,
+                         error);
+    for (guint i = 0; ok && i < outputs->all->len; i++)
+        ok = start_stream(outputs, outputs->all->pdata[i], catalog, &options->model, error);
+    if (!ok)
+        g_clear_pointer(&outputs, outputs_free);
+    return outputs;
+}
+
+static void send_to_all(void *self, const struct event *event)
+{
+    const GArray *sinks = self;
+
+    for (guint i = 0; i < sinks->len; i++)
+        sink_send(&g_array_index(sinks, struct sink, i), event);
+}
+
+struct sink outputs_sink(struct outputs *outputs)
+{
+    if (outputs->sinks->len == 1)
+        return model_sink(outputs->model);
+    return (struct sink){send_to_all, outputs->sinks};
+}
+
+void outputs_tick(struct outputs *outputs)
+{
+    for (guint i = 0; i < outputs->all->len; i++) {
+        const struct stream *stream = &((struct output *)outputs->all->pdata[i])->stream;
+
+        if (stream->tick)
+            stream->tick(stream->sink.self);
+    }
+}
+
+struct progress outputs_progress(const struct outputs *outputs)
+{
+    return model_progress(outputs->model);
+}
+
+struct report *outputs_report(const struct outputs *outputs, enum report_scope scope)
+{
+    return model_report(outputs->model, monotonic_ns(), scope);
+}
+
+static bool complete(struct output *output, const struct report *report, GError **error)
+{
+    struct stream stream = output->stream;
+    FILE *out = destination_stream(output->destination);
+
+    output->stream = (struct stream){0};
+    if (stream.finish ? !stream.finish(stream.sink.self, report, error)
+                      : !output->format->write(out, report, &output->options, error))
+        return false;
+    return output->format->start_at_path || destination_commit(output->destination, error);
+}
+
+static void say_losses(const struct report *report)
+{
+    g_autofree char *losses = report_losses(report);
+
+    if (losses)
+        say("%s", losses);
+}
+
+bool outputs_finish(struct outputs *outputs)
+{
+    g_autoptr(Report) report = outputs_report(outputs, REPORT_WHOLE);
+    const struct output *standard = outputs->all->pdata[outputs->all->len - 1];
+    g_autoptr(GPtrArray) messages = g_ptr_array_new_with_free_func(g_free);
+    bool is_whole = true;
+
+    clear_progress();
+    /* Files first, since a pager may hold up standard output; messages last, to be seen. */
+    for (guint i = 0; i < outputs->all->len; i++) {
+        struct output *output = outputs->all->pdata[i];
+        g_autoptr(GError) error = NULL;
+
+        if (!complete(output, report, &error)) {
+            g_ptr_array_add(messages, g_strdup(error->message));
+            is_whole = false;
+        } else if (destination_file(output->destination)) {
+            g_ptr_array_add(messages, g_strdup_printf("wrote %s", output->path));
+        }
+    }
+    if (standard->format != format_named("text"))
+        say_losses(report);
+    for (guint i = 0; i < messages->len; i++)
+        say("%s", (const char *)messages->pdata[i]);
+    return is_whole;
+}

@@ -1,0 +1,57 @@
+/* Laying out text in 100 columns: headings, paragraphs and tables. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+
+#define PAGE_WIDTH 100U
+
+enum ink {
+    INK_PLAIN,
+    INK_STRONG,
+    INK_FAINT,
+    INK_HEADING,
+    INK_WARNING,
+    INK_ALERT,
+};
+
+struct page {
+    FILE *out;
+    bool colour;
+    GStringChunk *texts;
+};
+
+/* These texts last as long as the page. A figure that is NAN gives "". */
+const char *page_keep(struct page *page, char *text);
+const char *page_format(struct page *page, const char *format, ...) G_GNUC_PRINTF(2, 3);
+const char *as_count(struct page *page, uint64_t count);
+const char *as_time(struct page *page, double ns);
+const char *as_bytes(struct page *page, double bytes);
+const char *as_number(struct page *page, double value); /* three digits, or all of a large one */
+const char *as_percent(struct page *page, double share);
+
+/* After an empty line. */
+void page_heading(struct page *page, const char *heading);
+/* Wraps it; lines after the first are indented as far as `lead` reaches. */
+void page_paragraph(struct page *page, enum ink ink, const char *lead, const char *text);
+
+#define GRID_COLUMNS 10U
+
+/*
+ * A table. Its first column holds names, to the left; the others hold figures, to the right, and
+ * are left out if all their cells are empty. A name that is too long gets a line of its own.
+ */
+struct grid_line {
+    const char *cells[GRID_COLUMNS];
+    enum ink ink;
+    const char *note; /* below the line; NULL for none */
+    enum ink note_ink;
+};
+
+/* The first line holds the headings. */
+GArray *grid_new(const struct grid_line *headings);
+void grid_add(GArray *grid, const struct grid_line *line);
+/* Frees it. Prints nothing, and returns false, if it has only headings. */
+bool page_grid(struct page *page, GArray *grid);

@@ -1,0 +1,424 @@
+#include "output/trace/trace.h"
+
+#include "base/clock.h"
+#include "model/memory.h"
+#include "model/rows.h"
+#include "model/run_clock.h"
+#include "output/json.h"
+#include "output/trace/tracks.h"
+
+#define THREADS_MAX 4096U
+#define LAUNCHES_MAX 65536U
+/* Above every id that Linux gives out. */
+#define FIRST_MADE_UP_ID (1U << 22)
+/* The heap curve gets a point when this much time has passed or it has moved by this share. */
+#define CURVE_STEP_NS NS_PER_MS
+#define CURVE_STEP_SHARE 0.01
+
+struct thread {
+    struct key key; /* process, tid */
+    struct nesting nesting;
+};
+
+struct queue_tracks {
+    struct key key; /* process, queue */
+    uint32_t first_tid;
+    struct lanes lanes;
+};
+
+struct curve {
+    struct key key; /* process, memory space */
+    struct memory_use use;
+    uint64_t changed_ns;
+    uint64_t drawn_bytes;
+    uint64_t drawn_ns;
+};
+
+struct trace {
+    FILE *out;
+    struct json *json;
+    const struct catalog *catalog;
+    uint64_t min_duration_ns;
+    struct run_clock clock;
+    const char *first_host;
+    struct keyed_table threads;
+    struct keyed_table queues;
+    struct keyed_table curves;
+    GHashTable *launches; /* the commands whose calls are on the timeline */
+    uint64_t last_id;
+};
+
+/* Where a trace event goes. */
+struct place {
+    uint32_t process;
+    uint32_t tid;
+    uint64_t at_ns;
+};
+
+static struct place place_of(const struct trace *trace, const struct event *event)
+{
+    return (struct place){event->process, event->tid,
+                          run_clock_place(&trace->clock, event->time_ns)};
+}
+
+/* In merged recordings, other hosts' process ids could clash with those of the first. */
+static uint32_t pid_of(struct trace *trace, uint32_t id)
+{
+    if (!id)
+        return 0;
+    const struct process *process = catalog_process(trace->catalog, id);
+    if (!trace->first_host)
+        trace->first_host = process->host;
+    return process->host == trace->first_host ? process->pid : FIRST_MADE_UP_ID + id;
+}
+
+static void begin(struct trace *trace, const char *phase, const char *name, struct place place)
+{
+    json_object(trace->json, NULL);
+    json_text(trace->json, "ph", phase);
+    json_text(trace->json, "name", name);
+    json_count(trace->json, "pid", pid_of(trace, place.process));
+    json_count(trace->json, "tid", place.tid);
+    json_thousandths(trace->json, "ts", place.at_ns);
+}
+
+static void end(struct trace *trace)
+{
+    json_object_end(trace->json);
+    fputc_unlocked('\n', trace->out);
+}
+
+static void end_with_args(struct trace *trace)
+{
+    json_object_end(trace->json);
+    end(trace);
+}
+
+static void name_track(struct trace *trace, const char *what, struct place place, const char *name)
+{
+    place.at_ns = 0;
+    begin(trace, "M", what, place);
+    json_object(trace->json, "args");
+    json_text(trace->json, "name", name);
+    end_with_args(trace);
+}
+
+static void name_process(struct trace *trace, const struct event *event)
+{
+    const struct process *process = catalog_process(trace->catalog, event->process);
+    g_autofree char *name =
+        pid_of(trace, event->process) == process->pid
+            ? g_strdup(process->name)
+            : g_strdup_printf("%s (%u on %s)", process->name, process->pid, process->host);
+
+    name_track(trace, "process_name", (struct place){.process = event->process}, name);
+}
+
+/* Forgets all threads when there are too many. `name` may be NULL. */
+static struct thread *thread_at(struct trace *trace, struct place place, const char *name)
+{
+    struct key key = {{place.process, place.tid}};
+    struct thread *thread = keyed_table_find(&trace->threads, &key);
+
+    /* After that, an unknown thread may be one that has a better name already. */
+    if (name || (!thread && !trace->threads.overflowed))
+        name_track(trace, "thread_name", place, name ? name : "thread");
+    if (!thread && !keyed_table_get(&trace->threads, &key))
+        keyed_table_empty(&trace->threads);
+    return thread ? thread : keyed_table_get(&trace->threads, &key);
+}
+
+static void draw_point(struct trace *trace, const char *name, const char *unit, struct place place,
+                       double value)
+{
+    place.tid = 0;
+    begin(trace, "C", name, place);
+    json_object(trace->json, "args");
+    json_number(trace->json, unit, value);
+    end_with_args(trace);
+}
+
+/* Leaves the event open for its arguments. One that fits no track becomes an asynchronous slice. */
+static void begin_slice(struct trace *trace, const struct event *event, const char *category,
+                        struct place place, bool fits)
+{
+    const char *name = catalog_operation(trace->catalog, event->operation)->name;
+    uint64_t duration_ns =
+        event->type == EVENT_CALL ? event->call.duration_ns : event->device.duration_ns;
+
+    begin(trace, fits ? "X" : "b", name, place);
+    json_text(trace->json, "cat", category);
+    if (fits)
+        json_thousandths(trace->json, "dur", duration_ns);
+    else
+        json_count(trace->json, "id", ++trace->last_id);
+    json_object(trace->json, "args");
+}
+
+static void end_slice(struct trace *trace, const struct event *event, const char *category,
+                      struct place last, bool fits)
+{
+    end_with_args(trace);
+    if (fits)
+        return;
+    begin(trace, "e", catalog_operation(trace->catalog, event->operation)->name, last);
+    json_text(trace->json, "cat", category);
+    json_count(trace->json, "id", trace->last_id);
+    end(trace);
+}
+
+static void write_work(struct trace *trace, uint32_t flags, const struct work *work, uint32_t shape)
+{
+    if (flags & CALL_HAS_BYTES)
+        json_count(trace->json, "bytes", work->bytes);
+    if (flags & CALL_HAS_TRAFFIC) {
+        json_count(trace->json, "read_bytes", work->read_bytes);
+        json_count(trace->json, "write_bytes", work->write_bytes);
+    }
+    if (flags & CALL_HAS_FLOPS)
+        json_number(trace->json, "flops", work->flops);
+    if (shape)
+        json_text(trace->json, "shape", catalog_label(trace->catalog, shape));
+}
+
+static void draw_untimed_call(struct trace *trace, const struct event *event)
+{
+    begin(trace, "i", catalog_operation(trace->catalog, event->operation)->name,
+          place_of(trace, event));
+    json_text(trace->json, "cat", event->call.flags & CALL_UNFINISHED ? "unfinished" : "untimed");
+    json_text(trace->json, "s", "t");
+    end(trace);
+}
+
+static void draw_call(struct trace *trace, const struct event *event)
+{
+    const struct call_event *call = &event->call;
+    const char *kind =
+        operation_kind_name(catalog_operation(trace->catalog, event->operation)->kind);
+    struct place place = place_of(trace, event);
+    struct place last = {place.process, place.tid, place.at_ns + call->duration_ns};
+
+    if (call->duration_ns < trace->min_duration_ns)
+        return;
+    struct thread *thread = thread_at(trace, place, NULL);
+    if (!call_is_timed(call->flags)) {
+        draw_untimed_call(trace, event);
+        return;
+    }
+    bool fits = nesting_admit(&thread->nesting, place.at_ns, last.at_ns);
+    begin_slice(trace, event, kind, place, fits);
+    write_work(trace, call_work_flags(call->flags), &call->work, call->shape);
+    if (call->tags)
+        json_text(trace->json, "tags", catalog_label(trace->catalog, call->tags));
+    if (call->flags & CALL_FAILED)
+        json_integer(trace->json, "error", call->error);
+    end_slice(trace, event, kind, last, fits);
+
+    if (g_hash_table_size(trace->launches) >= LAUNCHES_MAX)
+        g_hash_table_remove_all(trace->launches);
+    if (call->command && fits)
+        g_hash_table_add(trace->launches, GSIZE_TO_POINTER(call->command));
+}
+
+static void draw_arrow(struct trace *trace, const struct event *event, struct place to)
+{
+    struct place from = {event->process, event->tid,
+                         run_clock_place(&trace->clock, event->device.enqueued_ns)};
+
+    begin(trace, "s", "launch", from);
+    json_text(trace->json, "cat", "launch");
+    json_count(trace->json, "id", ++trace->last_id);
+    end(trace);
+    begin(trace, "f", "launch", to);
+    json_text(trace->json, "cat", "launch");
+    json_count(trace->json, "id", trace->last_id);
+    json_text(trace->json, "bp", "e");
+    end(trace);
+}
+
+static char *lane_name(const struct trace *trace, uint32_t queue_id, unsigned lane)
+{
+    const struct queue *queue = queue_id ? catalog_queue(trace->catalog, queue_id) : NULL;
+    GString *name = g_string_new(queue ? queue->name : "unknown queue");
+
+    if (lane)
+        g_string_append_printf(name, ", lane %u", lane + 1);
+    return g_string_free(name, FALSE);
+}
+
+static void name_lane(struct trace *trace, uint32_t queue, struct place place, const char *lane)
+{
+    const char *device = queue ? catalog_queue(trace->catalog, queue)->device : "";
+    g_autofree char *name = g_strconcat(lane, device[0] ? " on " : "", device, NULL);
+
+    name_track(trace, "thread_name", place, name);
+}
+
+static void draw_execution(struct trace *trace, const struct event *event)
+{
+    const struct device_event *device = &event->device;
+    bool has_launch = g_hash_table_remove(trace->launches, GSIZE_TO_POINTER(device->command));
+    struct place place = place_of(trace, event);
+
+    if (device->duration_ns < trace->min_duration_ns)
+        return;
+    struct queue_tracks *queue =
+        keyed_table_get_always(&trace->queues, &(struct key){{event->process, device->queue}});
+    if (!queue->first_tid)
+        queue->first_tid = FIRST_MADE_UP_ID + trace->queues.entries->len * (LANES_MAX + 1);
+    unsigned known_lanes = queue->lanes.count;
+    unsigned lane = lanes_admit(&queue->lanes, place.at_ns, place.at_ns + device->duration_ns);
+    g_autofree char *name = lane_name(trace, device->queue, lane);
+    bool fits = lane < LANES_MAX;
+    double gbps = ratio((double)device->work.bytes, (double)device->duration_ns);
+    bool has_rate = (device->flags & CALL_HAS_BYTES) && device->duration_ns;
+
+    place.tid = queue->first_tid + lane;
+    struct place last = {place.process, place.tid, place.at_ns + device->duration_ns};
+    if (queue->lanes.count > known_lanes)
+        name_lane(trace, device->queue, place, name);
+    begin_slice(trace, event, "device", place, fits);
+    json_text(trace->json, "source", time_source_name(device->source));
+    write_work(trace, device->flags, &device->work, device->shape);
+    if (has_rate)
+        json_number(trace->json, "gbps", gbps);
+    end_slice(trace, event, "device", last, fits);
+
+    if (fits && has_launch && device->enqueued_ns)
+        draw_arrow(trace, event, place);
+    if (fits && has_rate) {
+        g_autofree char *counter = g_strdup_printf("bandwidth of %s", name);
+
+        draw_point(trace, counter, "GB/s", place, gbps);
+        draw_point(trace, counter, "GB/s", last, 0);
+    }
+}
+
+static void draw_curve(struct trace *trace, struct curve *curve)
+{
+    struct place place = {curve->key.parts[0], 0, curve->changed_ns};
+
+    draw_point(trace, curve->key.parts[1] == MEMORY_HEAP ? "heap" : "device memory", "bytes", place,
+               (double)curve->use.live_bytes);
+    curve->drawn_bytes = curve->use.live_bytes;
+    curve->drawn_ns = curve->changed_ns;
+}
+
+static void follow_memory(struct trace *trace, const struct event *event)
+{
+    struct curve *curve = keyed_table_get_always(
+        &trace->curves, &(struct key){{event->process, event->memory.space}});
+    uint64_t now_ns = MAX(place_of(trace, event).at_ns, curve->changed_ns);
+
+    /* A level that lasted is drawn, however little it differed from the one before. */
+    if (curve->drawn_bytes != curve->use.live_bytes && now_ns - curve->changed_ns >= CURVE_STEP_NS)
+        draw_curve(trace, curve);
+    memory_use_add(&curve->use, &event->memory);
+    curve->changed_ns = now_ns;
+    uint64_t move = MAX(curve->use.live_bytes, curve->drawn_bytes) -
+                    MIN(curve->use.live_bytes, curve->drawn_bytes);
+    if (event->memory.space == MEMORY_DEVICE || now_ns - curve->drawn_ns >= CURVE_STEP_NS ||
+        (double)move > CURVE_STEP_SHARE * (double)curve->use.peak_bytes)
+        draw_curve(trace, curve);
+}
+
+static void draw_notice(struct trace *trace, const struct event *event, const char *text)
+{
+    begin(trace, "i", text, (struct place){.at_ns = place_of(trace, event).at_ns});
+    json_text(trace->json, "cat", "kprof-bpf");
+    json_text(trace->json, "s", "g");
+    json_object(trace->json, "args");
+    if (event->operation)
+        json_text(trace->json, "operation",
+                  catalog_operation(trace->catalog, event->operation)->name);
+    if (event->type == EVENT_LOSS)
+        json_count(trace->json, "events", event->loss.events + event->loss.uncounted);
+    end_with_args(trace);
+}
+
+static void accept(void *self, const struct event *event)
+{
+    static const char *const notices[] = {
+        [EVENT_PAUSE] = "paused",
+        [EVENT_RESUME] = "resumed",
+        [EVENT_RESET] = "statistics reset",
+        [EVENT_DROPPED] = "probes dropped",
+    };
+    struct trace *trace = self;
+
+    if (event->type == EVENT_CALL)
+        draw_call(trace, event);
+    else if (event->type == EVENT_DEVICE)
+        draw_execution(trace, event);
+    else if (event->type == EVENT_MEMORY)
+        follow_memory(trace, event);
+    else if (event->type == EVENT_START)
+        run_clock_start(&trace->clock, event);
+    else if (event->type == EVENT_PROCESS && event->process)
+        name_process(trace, event);
+    else if (event->type == EVENT_THREAD && event->label)
+        thread_at(trace, place_of(trace, event), catalog_label(trace->catalog, event->label));
+    else if (event->type == EVENT_LOSS && (event->loss.events || event->loss.uncounted))
+        draw_notice(trace, event, "events lost");
+    else if (event->type < G_N_ELEMENTS(notices) && notices[event->type])
+        draw_notice(trace, event, notices[event->type]);
+}
+
+static void tick(void *self)
+{
+    const struct trace *trace = self;
+
+    if (trace->clock.has_started)
+        fflush(trace->out);
+}
+
+static void write_end(struct trace *trace, const struct report *report)
+{
+    g_autofree char *timestamp = report_timestamp(report);
+    g_autofree char *losses = report_losses(report);
+
+    for (guint i = 0; i < trace->curves.entries->len; i++)
+        draw_curve(trace, trace->curves.entries->pdata[i]);
+    json_array_end(trace->json);
+    json_text(trace->json, "displayTimeUnit", "ns");
+    json_object(trace->json, "otherData");
+    json_text(trace->json, "timestamp", timestamp);
+    json_count(trace->json, "min_duration_ns", trace->min_duration_ns);
+    json_text(trace->json, "lost", losses);
+    end_with_args(trace);
+}
+
+static bool finish(void *self, const struct report *report, G_GNUC_UNUSED GError **error)
+{
+    struct trace *trace = self;
+
+    if (report)
+        write_end(trace, report);
+    json_free(trace->json);
+    keyed_table_clear(&trace->threads);
+    keyed_table_clear(&trace->queues);
+    keyed_table_clear(&trace->curves);
+    g_hash_table_unref(trace->launches);
+    g_free(trace);
+    return true;
+}
+
+struct stream start_trace(FILE *out, const struct catalog *catalog,
+                          const struct write_options *options)
+{
+    struct trace *trace = g_new(struct trace, 1);
+
+    *trace = (struct trace){
+        .out = out,
+        .json = json_new(out, JSON_COMPACT),
+        .catalog = catalog,
+        .min_duration_ns = options->min_duration_ns,
+        .threads = keyed_table_new(sizeof(struct thread), THREADS_MAX, g_free),
+        .queues = keyed_table_new(sizeof(struct queue_tracks), G_MAXUINT, g_free),
+        .curves = keyed_table_new(sizeof(struct curve), G_MAXUINT, g_free),
+        .launches = g_hash_table_new(NULL, NULL),
+    };
+    json_object(trace->json, NULL);
+    json_array(trace->json, "traceEvents");
+    return (struct stream){{accept, trace}, tick, finish};
+}

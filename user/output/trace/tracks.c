@@ -1,0 +1,37 @@
+#include "output/trace/tracks.h"
+
+#include <glib.h>
+#include <string.h>
+
+bool nesting_admit(struct nesting *nesting, uint64_t start_ns, uint64_t end_ns)
+{
+    unsigned kept = nesting->count;
+
+    if (kept && nesting->slices[kept - 1].end_ns > end_ns)
+        return false;
+    while (kept && nesting->slices[kept - 1].start_ns >= start_ns)
+        kept--;
+    if (kept && nesting->slices[kept - 1].end_ns > start_ns)
+        return false;
+    if (kept == NESTING_MEMORY) {
+        kept /= 2;
+        memmove(nesting->slices, nesting->slices + kept, kept * sizeof(nesting->slices[0]));
+    }
+    nesting->slices[kept].start_ns = start_ns;
+    nesting->slices[kept].end_ns = end_ns;
+    nesting->count = kept + 1;
+    return true;
+}
+
+unsigned lanes_admit(struct lanes *lanes, uint64_t start_ns, uint64_t end_ns)
+{
+    unsigned lane = 0;
+
+    while (lane < LANES_MAX && lanes->free_from_ns[lane] > start_ns)
+        lane++;
+    if (lane < LANES_MAX) {
+        lanes->free_from_ns[lane] = end_ns;
+        lanes->count = MAX(lanes->count, lane + 1);
+    }
+    return lane;
+}

@@ -1,0 +1,29 @@
+/* Viewers drop or garble slices that overlap on a track without nesting. These find them room. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define NESTING_MEMORY 64U
+#define LANES_MAX 32U
+
+/* The latest outermost slices of a thread. All zeros is empty. */
+struct nesting {
+    struct {
+        uint64_t start_ns;
+        uint64_t end_ns;
+    } slices[NESTING_MEMORY];
+    unsigned count;
+};
+
+/* Takes a thread's slices in the order of their ends; false for one that would not nest. */
+bool nesting_admit(struct nesting *nesting, uint64_t start_ns, uint64_t end_ns);
+
+/* The tracks of a queue, whose commands may run side by side. All zeros is empty. */
+struct lanes {
+    uint64_t free_from_ns[LANES_MAX];
+    unsigned count;
+};
+
+/* The first lane that is free at the start; LANES_MAX if none is. */
+unsigned lanes_admit(struct lanes *lanes, uint64_t start_ns, uint64_t end_ns);

@@ -298,6 +298,7 @@ static bool read_events(const struct run *run, struct cursor *cursors, struct si
     struct recording *recording = run->recording;
     struct cursor *cursor = NULL;
 
+    g_assert(run->first_seq > 0);
     for (int64_t seq = run->first_seq; seq <= run->last_seq; seq++) {
         if (!cursor || cursor->key != seq)
             cursor = cursor_at(cursors, seq);

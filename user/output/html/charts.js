@@ -1,7 +1,9 @@
 // Bar charts. A series is {color, values}; several stack on one another.
 
 function tallestOf(series) {
-  return Math.max(...series[0].values.map((_, i) => series.reduce((sum, s) => sum + s.values[i], 0)));
+  return Math.max(
+    ...series[0].values.map((_, i) => series.reduce((sum, s) => sum + s.values[i], 0)),
+  );
 }
 
 // Drawn on a grid of one unit a bar and 100 high, which the style sheet stretches.
@@ -33,7 +35,11 @@ function chart(series, showValue, edge) {
     picture.append(shape("rect", { class: "slot", x: i, width: 1, height: 100 }, title));
   }
   const axis = (name, labels) =>
-    element("div", { class: `axis ${name}` }, labels.map((label) => element("span", {}, label)));
+    element(
+      "div",
+      { class: `axis ${name}` },
+      labels.map((label) => element("span", {}, label)),
+    );
   const parts = [4, 3, 2, 1].find((parts) => count % parts === 0);
   const marks = Array.from({ length: parts + 1 }, (_, i) => edge((i * count) / parts));
   const scale = axis("y", [showValue(tallestOf(series)), "0"]);

@@ -8,7 +8,10 @@ const MATCH_COLOR = "#e879f9";
 const CROWD_COLOR = "#9aa5b866";
 const WEIGHTS = {
   time: { title: "Time", format: show.time },
-  calls: { title: "Calls", format: (count) => `${show.count(count)} call${count === 1 ? "" : "s"}` },
+  calls: {
+    title: "Calls",
+    format: (count) => `${show.count(count)} call${count === 1 ? "" : "s"}`,
+  },
   bytes: { title: "Bytes", format: show.bytes },
   cpu: { title: "CPU", format: show.time },
 };
@@ -24,7 +27,9 @@ class FlameTree {
       this.parents[box] = depth ? open[depth - 1] : -1;
       this.ends[box] = box + 1;
     });
-    this.upwards((parent, box) => (this.ends[parent] = Math.max(this.ends[parent], this.ends[box])));
+    this.upwards(
+      (parent, box) => (this.ends[parent] = Math.max(this.ends[parent], this.ends[box])),
+    );
   }
 
   upwards(visit) {
@@ -44,7 +49,9 @@ class FlameTree {
   // Returns the outermost matches, so that their weights add up.
   search(text) {
     const found = [];
-    this.matchingLabels = this.names.map((name) => text !== "" && name.toLowerCase().includes(text));
+    this.matchingLabels = this.names.map(
+      (name) => text !== "" && name.toLowerCase().includes(text),
+    );
     this.holdsMatch = new Uint8Array(this.size);
     for (let box = 0; box < this.size; ) {
       const matches = this.totals[box] > 0 && this.matchingLabels[this.labels[box]];
@@ -116,7 +123,15 @@ class FlameGraph {
     const tools = [element("div", { class: "switch" }, this.buttons), search];
     const keys = legend(flame.kinds);
     const status = element("div", { class: "flame-status" }, keys, this.matched, this.unzoom);
-    this.node = section("flame", "Flame graph", tools, status, this.canvas, this.meaning, this.tooltip);
+    this.node = section(
+      "flame",
+      "Flame graph",
+      tools,
+      status,
+      this.canvas,
+      this.meaning,
+      this.tooltip,
+    );
     this.weigh(flame.weights.find(({ name }) => name === flame.weight) ?? flame.weights[0]);
     // Drawing sets the canvas's height, which an observer of sizes must not do itself.
     new ResizeObserver(() => requestAnimationFrame(() => this.draw())).observe(this.node);
@@ -125,7 +140,8 @@ class FlameGraph {
   weigh(weight) {
     const { title, format } = WEIGHTS[weight.name];
     this.format = format;
-    for (const button of this.buttons) button.setAttribute("aria-pressed", button.textContent === title);
+    for (const button of this.buttons)
+      button.setAttribute("aria-pressed", button.textContent === title);
     this.meaning.textContent = `Width is ${weight.meaning}. Click a box to zoom, Esc to go back.`;
     this.tree.weigh(weight.self);
     if (!this.tree.totals[this.focus]) this.focus = 0;
@@ -141,7 +157,9 @@ class FlameGraph {
     this.query = text;
     this.matches = this.tree.search(text).sort((a, b) => totals[b] - totals[a]);
     const weight = this.matches.reduce((sum, box) => sum + totals[box], 0);
-    const outcome = weight ? `Matches: ${this.describe(weight)}. Enter zooms to the next.` : "No match";
+    const outcome = weight
+      ? `Matches: ${this.describe(weight)}. Enter zooms to the next.`
+      : "No match";
     this.matched.textContent = text && outcome;
     this.draw();
   }
@@ -159,7 +177,9 @@ class FlameGraph {
 
   rectangleAt({ offsetX, offsetY }) {
     const row = Math.floor(offsetY / ROW_HEIGHT);
-    return this.rectangles.find(({ depth, x, width }) => depth === row && offsetX >= x && offsetX < x + width);
+    return this.rectangles.find(
+      ({ depth, x, width }) => depth === row && offsetX >= x && offsetX < x + width,
+    );
   }
 
   point(event) {
@@ -167,7 +187,8 @@ class FlameGraph {
     this.tooltip.hidden = box === undefined;
     if (this.tooltip.hidden) return;
     const { totals, selves } = this.tree;
-    const own = selves[box] && selves[box] < totals[box] ? ` (self ${this.format(selves[box])})` : "";
+    const own =
+      selves[box] && selves[box] < totals[box] ? ` (self ${this.format(selves[box])})` : "";
     const others = crowd > 1 ? `; the widest of ${show.count(crowd)} boxes here` : "";
     const name = element("b", {}, this.tree.name(box));
     this.tooltip.replaceChildren(name, this.describe(totals[box]) + own + others);
@@ -185,7 +206,8 @@ class FlameGraph {
     this.unzoom.hidden = this.focus === 0;
     if (!width) return;
     this.rectangles = this.tree.layOut(this.focus, width);
-    const height = (this.rectangles.reduce((most, { depth }) => Math.max(most, depth), 0) + 1) * ROW_HEIGHT;
+    const height =
+      (this.rectangles.reduce((most, { depth }) => Math.max(most, depth), 0) + 1) * ROW_HEIGHT;
     this.canvas.width = width * devicePixelRatio;
     this.canvas.height = height * devicePixelRatio;
     this.canvas.style.height = `${height}px`;

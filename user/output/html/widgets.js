@@ -1,8 +1,6 @@
 // Figures as text, and the parts that the page is built from. Text only ever enters the page as
 // text nodes and attribute values, never as markup.
 
-const PAGE_ROWS = 50;
-
 function scaled(value, units) {
   let unit = 0;
   for (; Math.abs(value) >= 999.5 && unit + 1 < units.length; unit++) value /= 1000;
@@ -21,7 +19,9 @@ const show = {
   number: unlessUnknown((value) => (value ? significant(value) : "0")),
   time: unlessUnknown((ns) => scaled(ns, ["ns", "µs", "ms", "s"])),
   bytes: unlessUnknown((bytes) => scaled(bytes, ["B", "kB", "MB", "GB", "TB", "PB"])),
-  share: unlessUnknown((part) => (part > 0 && part < 5e-4 ? "<0.1%" : `${(part * 100).toFixed(1)}%`)),
+  share: unlessUnknown((part) =>
+    part > 0 && part < 5e-4 ? "<0.1%" : `${(part * 100).toFixed(1)}%`,
+  ),
 };
 
 function fill(node, attributes, children) {
@@ -78,12 +78,12 @@ function column(title, value, format = show.text, isText = format === show.text)
 
 class Table {
   // Columns in which no row has a value are left out. `details` makes what a click unfolds.
-  constructor(columns, rows, { details, sortedBy, keepsOrder } = {}) {
+  constructor(columns, rows, { details, sortedBy, keepsOrder, firstRows = 50 } = {}) {
     this.columns = columns.filter(({ value }) => rows.some((row) => value(row) != null));
     this.rows = [...rows];
     this.details = details;
     this.passes = () => true;
-    this.limit = PAGE_ROWS;
+    this.limit = firstRows;
     this.headings = this.columns.map((column) => this.heading(column, keepsOrder));
     this.body = element("tbody");
     this.more = element("button", { class: "more", click: () => this.showMore() });
@@ -150,4 +150,8 @@ class Table {
     const cell = element("td", { colspan: this.columns.length }, this.details(row));
     line.after(element("tr", { class: "details" }, cell));
   }
+}
+
+function tableSection(id, title, columns, rows, options) {
+  return rows.length && section(id, title, null, new Table(columns, rows, options).node);
 }

@@ -1,0 +1,114 @@
+// The summary, and the order of the page.
+
+function tile(label, value, detail) {
+  const parts = [
+    element("p", {}, label),
+    element("b", { title: value }, value),
+    element("p", {}, detail),
+  ];
+  return element("div", { class: "tile" }, parts);
+}
+
+function bandwidthTile({ key, title }, bandwidth) {
+  const { bytes, gbps, at_least_gbps } = bandwidth[key];
+  const rate = gbps ?? at_least_gbps;
+  if (!bytes) return null;
+  if (rate == null) return tile(title, show.bytes(bytes), "rate not measured");
+  return tile(title, `${showGbps(rate, { gbps })} GB/s`, show.bytes(bytes));
+}
+
+function tiles({ summary, operations, bandwidth, devices, cpu, overhead }) {
+  const [costliest] = operations.filter((row) => timesOf(row).count);
+  const [device] = devices;
+  const busy = device && (device.complete ? "" : "≥ ") + show.share(device.busy_share);
+  const total =
+    costliest && `${show.time(timesOf(costliest).total_ns)} of ${clockOf(costliest)} time`;
+  const all = [
+    costliest && tile("Most time", costliest.title, total),
+    operations.length &&
+      tile(
+        "Calls",
+        show.count(summary.total_operations),
+        `${show.number(summary.ops_per_second)} a second`,
+      ),
+    cpu &&
+      tile(
+        "CPU samples",
+        show.count(cpu.samples),
+        cpu.functions[0] && `most in ${cpu.functions[0].name}`,
+      ),
+    device && tile("Device busy", busy, device.name),
+    DIRECTIONS.map((direction) => bandwidthTile(direction, bandwidth)),
+    overhead != null && tile("Tracing overhead", show.share(overhead), "estimated"),
+  ];
+  return element("div", { class: "tiles" }, all);
+}
+
+function introduction({ title, version, report }) {
+  const hosts = [...new Set(report.processes.map(({ host }) => host))].join(", ");
+  const about = [
+    `Traced for ${show.time(report.duration_ns)}`,
+    report.paused_ns && `paused for ${show.time(report.paused_ns)}`,
+    hosts,
+    report.timestamp.replace("T", " ").replace("Z", " UTC"),
+    `kprof-bpf ${version}`,
+  ];
+  return [
+    element("h1", {}, title),
+    element("p", { class: "faint" }, about.filter(Boolean).join(" · ")),
+  ];
+}
+
+function listSection(id, title, texts) {
+  const items = texts.map((text) => element("li", {}, text));
+  return texts.length && section(id, title, null, element("ul", {}, items));
+}
+
+function summarySection({ report: { summary, processes }, slow_ns }) {
+  if (!summary.all.count) return null;
+  const named = processes.slice(0, 50).map(({ name, pid }) => `${name} (${pid})`);
+  const about = facts([
+    ["Slowest on average", summary.slowest],
+    ["Fastest on average", summary.fastest],
+    ["Bottlenecks", summary.bottlenecks.join(", ") || "none"],
+    [`Calls over ${show.time(slow_ns)}`, show.count(summary.slow_operations)],
+    ["Host time of all calls", spread(summary.all)],
+    ["Processes", named.join(", ") + (processes.length > named.length ? ", …" : "")],
+  ]);
+  return section("summary", "Summary", null, about);
+}
+
+function buildPage(data) {
+  const { report, flame } = data;
+  report.operations.forEach((row, i) => Object.assign(row, data.row_extras[i]));
+  const graph = flame.weights.length && new FlameGraph(flame);
+  const sections = [
+    listSection("warnings", "Warnings", data.notes),
+    operationsSection(report),
+    graph?.node,
+    listSection("findings", "Findings", report.findings),
+    hotFunctionsSection(report),
+    bandwidthSection(data),
+    devicesSection(report),
+    treeSection(report),
+    ratesSection(report),
+    memorySection(data),
+    cachesSection(report),
+    countersSection(report),
+    callsSection("slowest", "Slowest calls", report.slowest_calls),
+    callsSection("recent", "Latest calls", report.recent_calls),
+    summarySection(data),
+  ].filter(Boolean);
+  const nothing =
+    !report.operations.length && !report.cpu && hint("No calls were seen while tracing.");
+  const links = sections.map((node) =>
+    element("a", { href: `#${node.id}` }, node.querySelector("h2").textContent),
+  );
+
+  document.title = `${data.title} · kprof-bpf`;
+  fill(document.querySelector("nav"), {}, links);
+  fill(document.querySelector("main"), {}, [introduction(data), tiles(report), nothing, sections]);
+  if (graph) graph.draw();
+}
+
+buildPage(JSON.parse(document.getElementById("data").textContent));

@@ -3,6 +3,7 @@
 #include "output/csv.h"
 #include "output/flame/writer.h"
 #include "output/folded.h"
+#include "output/html/html.h"
 #include "output/pprof/pprof.h"
 #include "output/report_json.h"
 #include "output/text/text.h"
@@ -15,6 +16,7 @@ static const struct format formats[] = {
     {{"json"}, ".json", .write = write_json},
     {{"chrome-trace", "chrome", "trace"}, ".trace.json", .start = start_trace},
     {{"flamegraph", "flame", "folded"}, ".folded", .write = write_folded},
+    {{"html"}, ".html", .write = write_html},
     {{"svg"}, ".svg", .write = write_svg},
     {{"pprof"}, ".pb.gz", .is_binary = true, .write = write_pprof},
     {{"csv"}, ".csv", .write = write_csv},

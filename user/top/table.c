@@ -51,7 +51,8 @@ static double recent_rate(const struct table *table, const struct report *report
     if (!table->report || report->wall_clock_ns != table->report->wall_clock_ns)
         return row->ops_per_second;
     uint64_t elapsed_ns = report->duration_ns - table->report->duration_ns;
-    return elapsed_ns ? ((double)row->count - (double)earlier_count) * NS_PER_S / (double)elapsed_ns : NAN;
+    return elapsed_ns ? ((double)row->count - (double)earlier_count) * NS_PER_S / (double)elapsed_ns
+                      : NAN;
 }
 
 static struct entry *new_entry(const struct row *row)

@@ -7,7 +7,7 @@ function tallestOf(series) {
 }
 
 // Drawn on a grid of one unit a bar and 100 high, which the style sheet stretches.
-function bars(series, attributes, leastSlots) {
+function bars(series, attributes) {
   const count = series[0].values.length;
   const tallest = tallestOf(series);
   const tops = new Array(count).fill(100);
@@ -21,33 +21,41 @@ function bars(series, attributes, leastSlots) {
     });
     return shape("path", { d: steps.join(""), fill: color });
   });
-  const viewBox = `0 0 ${Math.max(count, leastSlots)} 100`;
+  const viewBox = `0 0 ${count} 100`;
   return shape("svg", { viewBox, preserveAspectRatio: "none", ...attributes }, paths);
 }
 
 // `edge(i)` names where bar i starts.
 function chart(series, showValue, edge) {
   const count = series[0].values.length;
-  const picture = bars(series, { role: "img" }, 1);
+  const picture = bars(series, { role: "img" });
   for (let i = 0; i < count; i++) {
     const lines = series.map(({ title, values }) => `${title}: ${showValue(values[i])}`);
     const title = shape("title", {}, [`${edge(i)} to ${edge(i + 1)}`, ...lines].join("\n"));
     picture.append(shape("rect", { class: "slot", x: i, width: 1, height: 100 }, title));
   }
-  const axis = (name, labels) =>
-    element(
-      "div",
-      { class: `axis ${name}` },
-      labels.map((label) => element("span", {}, label)),
+  const scale = [showValue(tallestOf(series)), "0"].map((label) => element("span", {}, label));
+  const marked = new Set([0, 1, 2, 3, 4].map((quarter) => Math.round((quarter * count) / 4)));
+  const marks = [...marked].map((i) => {
+    const shift = i === 0 ? 0 : i === count ? 100 : 50;
+    return element(
+      "span",
+      { style: `left: ${(i / count) * 100}%; translate: -${shift}%` },
+      edge(i),
     );
-  const parts = [4, 3, 2, 1].find((parts) => count % parts === 0);
-  const marks = Array.from({ length: parts + 1 }, (_, i) => edge((i * count) / parts));
-  const scale = axis("y", [showValue(tallestOf(series)), "0"]);
-  return element("div", { class: "chart" }, scale, picture, axis("x", marks));
+  });
+  const axis = (name, labels) => element("div", { class: `axis ${name}` }, labels);
+  return element("div", { class: "chart" }, axis("y", scale), picture, axis("x", marks));
 }
 
 function sparkline(histogram, color) {
-  return histogram && bars([{ color, values: histogram.counts }], { class: "spark" }, 24);
+  return (
+    histogram &&
+    bars([{ color, values: histogram.counts }], {
+      class: "spark",
+      style: `width: ${Math.min(histogram.counts.length * 8, 96)}px`,
+    })
+  );
 }
 
 function histogramChart(histogram, color) {

@@ -25,7 +25,9 @@ function counterList(counters, calls = 1) {
 
 function spread(times) {
   const figures = ["min", "median", "mean", "p95", "p99", "max", "stddev"];
-  return figures.map((name) => `${name} ${show.time(times[`${name}_ns`])}`).join(" · ");
+  return figures
+    .map((name) => `${name} ${show.time(times[`${name}_ns`])}`.replaceAll(" ", "\u00a0"))
+    .join(" · ");
 }
 
 function histogramPanel(title, times, histogram, color) {

@@ -10,6 +10,25 @@ const SPACES = [
   { key: "heap", title: "Heap", color: "var(--series-1)" },
 ];
 
+// Finer steps show the beat of single transfers, and hide the trend.
+const BANDWIDTH_BARS = 100;
+
+function bandwidthChart(directions, intervals, interval_ns) {
+  if (!intervals.some(({ total }) => total)) return null;
+  const merged = Math.ceil(intervals.length / BANDWIDTH_BARS);
+  const step_ns = merged * interval_ns;
+  const series = directions.map((direction) => {
+    const values = new Array(Math.ceil(intervals.length / merged)).fill(0);
+    intervals.forEach(
+      (bytes, i) => (values[Math.floor(i / merged)] += bytes[direction.key] / step_ns),
+    );
+    return { ...direction, values };
+  });
+  const showRate = (gbps) => `${show.number(gbps)} GB/s`;
+  const note = `Each bar is the mean over ${show.time(step_ns)}, idle time included.`;
+  return [chart(series, showRate, (i) => show.time(i * step_ns)), hint(note)];
+}
+
 function bandwidthSection({ report, intervals, interval_ns }) {
   const { bandwidth } = report;
   if (!bandwidth.total.bytes) return null;
@@ -25,18 +44,7 @@ function bandwidthSection({ report, intervals, interval_ns }) {
     column("At least GB/s, where there is no device time", (row) => row.at_least_gbps, show.number),
     column("Of peak", (row) => row.share_of_peak, show.share),
   ];
-  const series = used.map((part) => ({
-    ...part,
-    values: intervals.map((step) => step[part.key] / interval_ns),
-  }));
-  const history = series.some(({ values }) => values.some(Boolean)) && [
-    chart(
-      series,
-      (gbps) => `${show.number(gbps)} GB/s`,
-      (i) => show.time(i * interval_ns),
-    ),
-    hint(`Bytes moved in each ${show.time(interval_ns)}, over that whole time.`),
-  ];
+  const history = bandwidthChart(used, intervals, interval_ns);
   return section(
     "bandwidth",
     "Bandwidth",

@@ -140,6 +140,15 @@ union kp_rule module_rule(struct module *module, uint64_t address)
     return (union kp_rule){.bits = bits};
 }
 
+/* A cold part runs in its function's frame, and that is the name which `-f` takes. */
+static char *title_of(const char *name)
+{
+    const char *suffix = name_kind(name) == NAME_COLD ? strstr(name, ".cold") : NULL;
+    g_autofree char *whole = suffix ? g_strndup(name, suffix - name) : g_strdup(name);
+
+    return function_title(whole, false);
+}
+
 static char *name_at(struct module *module, uint64_t address)
 {
     if (module_rule(module, address).kind == KP_RULE_SIGNAL)
@@ -148,10 +157,15 @@ static char *name_at(struct module *module, uint64_t address)
     const struct symbol *function = object_function_at(module->object, address);
 
     if (function)
-        return function_title(function->name, false);
-    /* By its start, so that a function without a name is still one frame. */
-    return g_strdup_printf("%s+0x%" PRIx64, object_name(module->object),
-                           rules_function_start(rules_of(module), address));
+        return title_of(function->name);
+
+    /* By its start, so that a function without a name, or without a size, is still one frame. */
+    uint64_t start = rules_function_start(rules_of(module), address);
+
+    function = object_function_at(module->object, start);
+    if (function && function->address == start)
+        return title_of(function->name);
+    return g_strdup_printf("%s+0x%" PRIx64, object_name(module->object), start);
 }
 
 uint32_t module_frame(struct module *module, uint64_t address)

@@ -1,6 +1,7 @@
 #include "stack/modules.h"
 
 #include "stack/rules.h"
+#include "sym/frames.h"
 #include "sym/names.h"
 
 #include <gelf.h>
@@ -160,7 +161,8 @@ static char *name_at(struct module *module, uint64_t address)
         return title_of(function->name);
 
     /* By its start, so that a function without a name, or without a size, is still one frame. */
-    uint64_t start = rules_function_start(rules_of(module), address);
+    const struct frame_range *range = frame_range_at(module->object, address);
+    uint64_t start = range ? range->start : address;
 
     function = object_function_at(module->object, start);
     if (function && function->address == start)

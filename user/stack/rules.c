@@ -20,8 +20,6 @@ struct rules {
     struct object *object;
     Dwarf_CFI *cfi;
     uint64_t entry_point;
-    Elf_Data *index; /* .eh_frame_hdr, in 32-bit words */
-    uint64_t index_address;
 };
 
 static const union kp_rule dead_end = {.kind = KP_RULE_DEAD_END};
@@ -31,25 +29,6 @@ static const union kp_rule signal_return = {.kind = KP_RULE_SIGNAL};
 union kp_rule frame_pointer_rule(void)
 {
     return (union kp_rule){.kind = KP_RULE_GUESS, .offset = 16, .slots = {-2, KP_SLOT_LOST}};
-}
-
-static void find_index(struct rules *rules, Elf *elf)
-{
-    static const uint8_t usual_encodings[] = {1, DW_EH_PE_pcrel | DW_EH_PE_sdata4, DW_EH_PE_udata4,
-                                              DW_EH_PE_datarel | DW_EH_PE_sdata4};
-    GElf_Phdr segment;
-
-    for (int at = 0; gelf_getphdr(elf, at, &segment); at++) {
-        if (segment.p_type != PT_GNU_EH_FRAME)
-            continue;
-        Elf_Data *data = elf_getdata_rawchunk(elf, segment.p_offset, segment.p_filesz, ELF_T_SWORD);
-
-        if (data && data->d_size >= 12 && memcmp(data->d_buf, usual_encodings, 4) == 0) {
-            rules->index = data;
-            rules->index_address = segment.p_vaddr;
-        }
-        return;
-    }
 }
 
 struct rules *rules_open(struct object *object)
@@ -62,7 +41,6 @@ struct rules *rules_open(struct object *object)
     rules->cfi = dwarf_getcfi_elf(elf);
     if (gelf_getehdr(elf, &header))
         rules->entry_point = header.e_entry;
-    find_index(rules, elf);
     return rules;
 }
 
@@ -72,14 +50,6 @@ void rules_close(struct rules *rules)
         return;
     dwarf_cfi_end(rules->cfi);
     g_free(rules);
-}
-
-/* Free with free(). */
-static Dwarf_Frame *frame_at(struct rules *rules, uint64_t address)
-{
-    Dwarf_Frame *frame = NULL;
-
-    return rules->cfi && dwarf_cfi_addrframe(rules->cfi, address, &frame) == 0 ? frame : NULL;
 }
 
 static bool is_register_plus(const Dwarf_Op *op, unsigned number, int64_t *offset)
@@ -209,10 +179,10 @@ static bool precedes_sigreturn(struct object *object, uint64_t address)
 
 union kp_rule rules_at(struct rules *rules, uint64_t address)
 {
-    Dwarf_Frame *frame = frame_at(rules, address);
+    Dwarf_Frame *frame = NULL;
     union kp_rule rule = frame_pointer_rule();
 
-    if (frame)
+    if (rules->cfi && dwarf_cfi_addrframe(rules->cfi, address, &frame) == 0)
         rule = translate(frame, address);
     else if (precedes_sigreturn(rules->object, address))
         rule = signal_return;
@@ -222,33 +192,4 @@ union kp_rule rules_at(struct rules *rules, uint64_t address)
         rule = outermost;
     free(frame);
     return rule;
-}
-
-uint64_t rules_function_start(struct rules *rules, uint64_t address)
-{
-    Dwarf_Frame *frame = frame_at(rules, address);
-    bool is_described = frame != NULL;
-
-    free(frame);
-    if (!is_described || !rules->index)
-        return address;
-
-    /* After three words of header: pairs of a start and its description, in order. */
-    const int32_t *words = rules->index->d_buf;
-    size_t low = 0;
-    size_t high = MIN((uint32_t)words[2], (rules->index->d_size - 12) / 8);
-    uint64_t found = address;
-
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        uint64_t start = rules->index_address + words[3 + 2 * middle];
-
-        if (start <= address) {
-            found = start;
-            low = middle + 1;
-        } else {
-            high = middle;
-        }
-    }
-    return found;
 }

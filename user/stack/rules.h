@@ -13,8 +13,5 @@ void rules_close(struct rules *rules);
 /* `address` is in the file's own address space, inside an instruction. */
 union kp_rule rules_at(struct rules *rules, uint64_t address);
 
-/* Where the function around `address` starts, by the unwind table; else `address` itself. */
-uint64_t rules_function_start(struct rules *rules, uint64_t address);
-
 /* For code that has no unwind table. */
 union kp_rule frame_pointer_rule(void);

@@ -8,6 +8,7 @@
 #include "output/report_json.h"
 #include "output/text/text.h"
 #include "output/trace/trace.h"
+#include "store/writer.h"
 
 #include <string.h>
 
@@ -20,6 +21,7 @@ static const struct format formats[] = {
     {{"svg"}, ".svg", .write = write_svg},
     {{"pprof"}, ".pb.gz", .is_binary = true, .write = write_pprof},
     {{"csv"}, ".csv", .write = write_csv},
+    {{"kprof", "recording"}, ".kprof", .is_binary = true, .start_at_path = recording_start},
 };
 
 const struct format *format_named(const char *name)

@@ -65,6 +65,7 @@ struct instruction {
     bool is_spin_hint;
     bool is_switch; /* an indirect jump that the compiler marked as staying inside */
     bool may_fault;
+    bool reads_goroutine; /* in Go code that is what its access is, and it cannot fault */
     bool writes_memory;
     bool changes_stack_pointer;
     bool changes_saved_register;

@@ -140,7 +140,8 @@ static void slide(struct object *object, uint64_t start, const struct placement_
 
     /* A fault before the probe would go uncounted if it threw, and untimed if it paged. */
     while (!at.is_emulated || !at.can_probe)
-        if (at.may_fault || !advance(object, start, request, &at))
+        if ((at.may_fault && !(object->is_go && at.reads_goroutine)) ||
+            !advance(object, start, request, &at))
             return;
     if (at.address != entry->address && !flow->problem && at.kind != INSTRUCTION_CALL &&
         !is_loop_head(flow, entry->address, at.address) && !is_joined(object, start, at.address))

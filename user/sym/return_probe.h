@@ -1,13 +1,7 @@
-/*
- * A return probe replaces the return address while the function runs. Each of these says why that
- * could do harm, or gives NULL.
- */
+/* A return probe replaces the return address while the function runs. */
 #pragma once
 
 #include "sym/object.h"
 
-/* Judges all the code that the function can reach. */
+/* Why that could do harm, judging by all the code that the function can reach; or NULL. */
 const char *return_hazard_of_function(struct object *object, uint64_t address);
-
-/* `release` is as uname gives it. */
-const char *return_hazard_of_kernel(const char *release);

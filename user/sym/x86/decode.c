@@ -76,6 +76,7 @@ static void describe_memory(const struct decoded *decoded, const ZydisDecodedOpe
         out->uses_fixed_slot = is_relative;
     }
     out->writes_memory |= is_access && (operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE);
+    out->reads_goroutine = operand->mem.base == ZYDIS_REGISTER_R14;
     out->may_fault |=
         is_access && !is_relative && !is_thread_local && operand->mem.base != ZYDIS_REGISTER_RSP;
 }

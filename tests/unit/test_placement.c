@@ -1,0 +1,208 @@
+/* Plans for real libraries, checked against objdump; and damaged files, which must do no harm. */
+#include "sym/files.h"
+#include "sym/placement.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cmocka.h>
+
+#define LIBRARIES "/usr/lib/x86_64-linux-gnu/"
+
+static struct object *open_file(const char *path)
+{
+    struct object *object = object_open(open_regular(path), path, "/", NULL);
+
+    assert_non_null(object);
+    return object;
+}
+
+static struct placement plan(struct object *object, const char *name,
+                             struct placement_request request)
+{
+    struct symbol symbol;
+    struct placement placement;
+
+    assert_true(object_find_symbol(object, name, &symbol));
+    assert_true(placement_plan(object, &symbol, &request, &placement, NULL));
+    return placement;
+}
+
+/* Address to the instruction's text. */
+static GHashTable *disassemble(const char *path)
+{
+    GHashTable *instructions = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    g_autofree char *command = g_strconcat("objdump -d --no-show-raw-insn ", path, NULL);
+    g_autofree char *line = NULL;
+    size_t capacity = 0;
+    FILE *listing = popen(command, "r");
+
+    while (getline(&line, &capacity, listing) > 0) {
+        char *end = NULL;
+        uint64_t address = g_ascii_strtoull(line, &end, 16);
+
+        if (g_str_has_prefix(end, ":\t"))
+            g_hash_table_insert(instructions, GSIZE_TO_POINTER(address), g_strdup(end + 2));
+    }
+    assert_int_equal(pclose(listing), 0);
+    return instructions;
+}
+
+static bool is_return(const char *text)
+{
+    return text && (g_str_has_prefix(text, "ret") || g_str_has_prefix(text, "repz ret"));
+}
+
+static void check_function(struct object *object, const struct symbol *function,
+                           GHashTable *instructions)
+{
+    struct placement placement;
+    struct placement_request request = {.exits = EXITS_SITES};
+    unsigned unprobed_returns = 0;
+
+    assert_true(placement_plan(object, function, &request, &placement, NULL));
+    for (uint64_t at = function->address; at < function->address + function->size; at++)
+        unprobed_returns += is_return(g_hash_table_lookup(instructions, GSIZE_TO_POINTER(at)));
+    for (guint i = 0; i < placement.sites->len; i++) {
+        const struct placed_site *site = &g_array_index(placement.sites, struct placed_site, i);
+        uint64_t address = 0;
+
+        assert_true(object_offset_to_address(object, site->offset, &address));
+        const char *text = g_hash_table_lookup(instructions, GSIZE_TO_POINTER(address));
+        assert_non_null(text);
+        if (site->roles & KP_SITE_RETURN) {
+            assert_true(is_return(text));
+            unprobed_returns -= address - function->address < function->size;
+        }
+    }
+    if (unprobed_returns)
+        fail_msg("%s has a return without a probe", function->name);
+    placement_clear(&placement);
+}
+
+static void probes_every_return_and_only_instructions(void **state)
+{
+    struct object *object = open_file(*state);
+    g_autoptr(GHashTable) instructions = disassemble(*state);
+    size_t count = 0;
+    const struct symbol *functions = object_functions(object, &count);
+
+    assert_true(count > 200);
+    for (size_t i = 0; i < count; i++)
+        if (functions[i].is_exported)
+            check_function(object, &functions[i], instructions);
+    object_unref(object);
+}
+
+static void keeps_return_probes_from_functions_that_would_notice(G_GNUC_UNUSED void **state)
+{
+    static const char *const unsafe[] = {"dlopen",  "dlsym",       "vfork",     "fork",  "_setjmp",
+                                         "longjmp", "swapcontext", "backtrace", "qsort", "read"};
+    static const char *const safe[] = {"abs", "strlen", "toupper"};
+    struct object *libc = open_file(LIBRARIES "libc.so.6");
+    struct placement placement;
+
+    for (size_t i = 0; i < G_N_ELEMENTS(unsafe); i++) {
+        placement = plan(libc, unsafe[i], (struct placement_request){0});
+        assert_false(placement.uses_return_probe);
+        assert_non_null(placement.reason);
+        placement_clear(&placement);
+    }
+    for (size_t i = 0; i < G_N_ELEMENTS(safe); i++) {
+        placement = plan(libc, safe[i], (struct placement_request){0});
+        assert_true(placement.uses_return_probe);
+        placement_clear(&placement);
+    }
+    object_unref(libc);
+}
+
+__asm__(".text\n.type specimen, @function\n"
+        "specimen: endbr64; mov %rdi, %rax; xor %esi, %esi; mov %rax, %rbx; push %rbp;"
+        "pop %rbp; ret\n.size specimen, . - specimen");
+
+static void slides_only_past_what_nobody_needs(G_GNUC_UNUSED void **state)
+{
+    static const struct {
+        struct placement_request request;
+        uint64_t distance;
+    } cases[] = {
+        {{.exits = EXITS_NONE}, 12},
+        {{.exits = EXITS_NONE, .arguments = 1}, 12},
+        {{.exits = EXITS_NONE, .arguments = 2}, 0},
+        {{.exits = EXITS_NONE, .keeps_frame = true}, 0},
+    };
+    struct object *self = open_file("/proc/self/exe");
+
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        struct placement placement = plan(self, "specimen", cases[i].request);
+        const struct placed_site *entry = (struct placed_site *)placement.sites->data;
+        uint64_t address = 0;
+
+        assert_int_equal(placement.sites->len, 1);
+        assert_true(object_offset_to_address(self, entry->offset, &address));
+        assert_int_equal(address - entry->function, cases[i].distance);
+        assert_int_equal(entry->is_emulated, cases[i].distance > 0);
+        placement_clear(&placement);
+    }
+    object_unref(self);
+}
+
+static unsigned count_plans(struct object *object)
+{
+    size_t count = 0;
+    unsigned planned = 0;
+    struct symbol symbol;
+    struct placement placement;
+
+    object_usdts(object, &count);
+    object_find_symbol(object, "yajl_parse", &symbol);
+    const struct symbol *functions = object_functions(object, &count);
+    for (size_t i = 0; i < count; i++) {
+        planned +=
+            placement_plan(object, &functions[i], &(struct placement_request){0}, &placement, NULL);
+        placement_clear(&placement);
+    }
+    return planned;
+}
+
+static void survives_damaged_and_shrinking_files(G_GNUC_UNUSED void **state)
+{
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    g_autofree char *original = NULL;
+    gsize size = 0;
+    unsigned planned = 0;
+
+    assert_true(g_file_get_contents(LIBRARIES "libyajl.so.2", &original, &size, NULL));
+    for (int round = 0; round < 150; round++) {
+        g_autofree char *bytes = g_memdup2(original, size);
+        int fd = memfd_create("damaged", 0);
+
+        for (int i = 0; i < round * 4; i++)
+            bytes[g_rand_int_range(random, 0, (gint32)size)] = (char)g_rand_int(random);
+        assert_int_equal(write(fd, bytes, size), size);
+        struct object *object = object_open(fd, "/damaged", "/", NULL);
+        if (object && round % 10 == 9)
+            assert_int_equal(ftruncate(fd, g_rand_int_range(random, 0, (gint32)size)), 0);
+        planned += object ? count_plans(object) : 0;
+        object_unref(object);
+    }
+    assert_true(planned > 1000);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_prestate(probes_every_return_and_only_instructions,
+                                  LIBRARIES "libsqlite3.so.0"),
+        cmocka_unit_test_prestate(probes_every_return_and_only_instructions,
+                                  LIBRARIES "libstdc++.so.6"),
+        cmocka_unit_test(keeps_return_probes_from_functions_that_would_notice),
+        cmocka_unit_test(slides_only_past_what_nobody_needs),
+        cmocka_unit_test(survives_damaged_and_shrinking_files),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

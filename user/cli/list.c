@@ -1,0 +1,291 @@
+/* `kprof-bpf list`: what a process or a file offers to trace. It attaches nothing. */
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/messages.h"
+#include "cli/values.h"
+#include "gpu/api.h"
+#include "sym/files.h"
+#include "sym/names.h"
+#include "sym/placement.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define MARKER_PROVIDER "kprof"
+#define NAME_COLUMNS 36
+#define OPTION_RETURNS 256
+
+struct listing {
+    pid_t pid;
+    const char *words[2];
+    size_t word_count;
+    enum exit_policy exits;
+    struct pattern *pattern;
+    const struct object *object; /* the last one whose path was printed */
+    const char *section;
+    size_t lines;
+};
+
+static error_t take_option(int key, char *text, struct argp_state *state)
+{
+    struct listing *listing = state->input;
+
+    if (key == 'p' && !listing->pid)
+        listing->pid = (pid_t)count_value("-p", text, 1, INT_MAX);
+    else if (key == 'p')
+        refuse_usage("list takes one process");
+    else if (key == OPTION_RETURNS && g_ascii_strcasecmp(text, "fast") == 0)
+        listing->exits = EXITS_RETURN_PROBE;
+    else if (key == OPTION_RETURNS && g_ascii_strcasecmp(text, "safe") != 0)
+        refuse_usage("--returns: '%s' is neither safe nor fast", text);
+    else if (key == ARGP_KEY_ARG && listing->word_count++ < G_N_ELEMENTS(listing->words))
+        listing->words[listing->word_count - 1] = text;
+    else if (key != OPTION_RETURNS && key != ARGP_KEY_ARG)
+        return ARGP_ERR_UNKNOWN;
+    return 0;
+}
+
+static void print_line(struct listing *listing, const struct object *object, const char *section,
+                       const char *name, const char *remark)
+{
+    g_autofree char *shown = text_printable(name);
+
+    if (listing->object != object) {
+        g_autofree char *path = text_printable(object_path(object));
+
+        printf("%s%s\n", listing->lines ? "\n" : "", path);
+    }
+    if (listing->object != object || strcmp(listing->section, section) != 0)
+        printf("  %s\n", section);
+    printf("    %-*s  %s\n", NAME_COLUMNS, shown, remark);
+    listing->object = object;
+    listing->section = section;
+    listing->lines++;
+}
+
+static void list_gpu_api(struct listing *listing, struct object *object, const struct gpu_api *api)
+{
+    struct symbol symbol;
+
+    for (size_t i = 0; i < api->function_count; i++) {
+        const struct gpu_function *function = &api->functions[i];
+
+        if (function->meaning < GPU_FIRST_QUIET &&
+            pattern_matches_name(listing->pattern, function->symbol) &&
+            object_find_export(object, function->symbol, &symbol))
+            print_line(listing, object, api->name, function->symbol, "always traced");
+    }
+}
+
+static const char *use_of_probe(const struct usdt *usdt)
+{
+    for (const struct gpu_api *const *api = gpu_apis; *api; api++)
+        if (g_strcmp0((*api)->shim, usdt->provider) == 0)
+            return "device times, always traced";
+    return strcmp(usdt->provider, MARKER_PROVIDER) == 0 ? "marker, always traced" : "for --usdt";
+}
+
+static int compare_probes(const void *first, const void *second)
+{
+    const struct usdt *a = first;
+    const struct usdt *b = second;
+    int order = strcmp(a->provider, b->provider);
+
+    return order ? order : strcmp(a->name, b->name);
+}
+
+static void list_probes(struct listing *listing, struct object *object)
+{
+    size_t count = 0;
+    const struct usdt *found = object_usdts(object, &count);
+    g_autofree struct usdt *probes = g_memdup2(found, count * sizeof *found);
+
+    if (count)
+        qsort(probes, count, sizeof *probes, compare_probes);
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        const struct usdt *usdt = &probes[first];
+
+        while (end < count && compare_probes(usdt, &probes[end]) == 0)
+            end++;
+        g_autofree char *name = g_strconcat(usdt->provider, ":", usdt->name, NULL);
+        g_autofree char *remark = g_strdup_printf("%s; %zu site%s", use_of_probe(usdt), end - first,
+                                                  end - first == 1 ? "" : "s");
+        if (pattern_matches_name(listing->pattern, name) ||
+            pattern_matches_name(listing->pattern, usdt->name))
+            print_line(listing, object, "Markers and USDT probes", name, remark);
+    }
+}
+
+static char *describe_placement(const struct placement *placement)
+{
+    GString *text = g_string_new(NULL);
+    unsigned entries = 0;
+    unsigned exits = 0;
+    bool is_stepped = false;
+    bool may_lose_end = false;
+
+    for (guint i = 0; i < placement->sites->len; i++) {
+        const struct placed_site *site = &g_array_index(placement->sites, struct placed_site, i);
+
+        entries += (site->roles & KP_SITE_ENTRY) != 0;
+        exits += (site->roles & (KP_SITE_RETURN | KP_SITE_UNKNOWN_JUMP)) != 0;
+        is_stepped |= (site->roles & KP_SITE_ENTRY) && !site->is_emulated;
+        may_lose_end |= (site->roles & KP_SITE_UNKNOWN_JUMP) != 0;
+    }
+    g_string_append(text, is_stepped ? "stepped entry" : "emulated entry");
+    if (entries > 1)
+        g_string_append_printf(text, " (%u implementations)", entries);
+    if (placement->uses_return_probe)
+        g_string_append(text, ", return probe");
+    else if (!exits)
+        g_string_append(text, ", never returns");
+    else
+        g_string_append_printf(text, ", %u exit site%s: %s", exits, exits == 1 ? "" : "s",
+                               placement->reason);
+    if (may_lose_end)
+        g_string_append(text, "; some calls may go untimed");
+    return g_string_free(text, FALSE);
+}
+
+static char *describe_function(struct object *object, const struct symbol *function,
+                               enum exit_policy exits)
+{
+    struct placement_request request = {.exits = exits, .keeps_frame = true};
+    struct placement placement;
+    g_autoptr(GError) error = NULL;
+
+    if (!placement_plan(object, function, &request, &placement, &error))
+        return g_strconcat("cannot be traced: ", error->message, NULL);
+    char *text = describe_placement(&placement);
+    placement_clear(&placement);
+    return text;
+}
+
+struct named_function {
+    char *name;
+    const struct symbol *symbol;
+};
+
+static int compare_functions(const void *first, const void *second)
+{
+    return strcmp(((const struct named_function *)first)->name,
+                  ((const struct named_function *)second)->name);
+}
+
+static void list_functions(struct listing *listing, struct object *object)
+{
+    size_t count = 0;
+    const struct symbol *symbols = object_functions(object, &count);
+    g_autoptr(GArray) matches = g_array_new(FALSE, FALSE, sizeof(struct named_function));
+
+    for (size_t i = 0; i < count; i++)
+        if (pattern_matches_name(listing->pattern, symbols[i].name))
+            g_array_append_vals(
+                matches, &(struct named_function){demangle(symbols[i].name, true), &symbols[i]}, 1);
+    g_array_sort(matches, compare_functions);
+    for (guint i = 0; i < matches->len; i++) {
+        const struct named_function *match = &g_array_index(matches, struct named_function, i);
+        g_autofree char *remark = describe_function(object, match->symbol, listing->exits);
+
+        print_line(listing, object, "Functions", match->name, remark);
+        g_free(match->name);
+    }
+}
+
+static bool add_file(GPtrArray *objects, const char *name, GError **error)
+{
+    int fd = open_regular(name);
+
+    if (fd < 0 && name[0] && !name[strspn(name, G_CSET_DIGITS)])
+        return fail(error, "cannot open %s; for a process, write -p %s", name, name);
+    if (fd < 0)
+        return fail(error, "cannot open %s: %s", name,
+                    errno == ENOEXEC ? "it is not a regular file" : g_strerror(errno));
+    g_autofree char *path = realpath(name, NULL);
+    struct object *object = object_open(fd, path ? path : name, "/", error);
+    if (object)
+        g_ptr_array_add(objects, object);
+    return object != NULL;
+}
+
+static bool add_process(GPtrArray *objects, pid_t pid, GError **error)
+{
+    struct object_cache *cache = object_cache_new();
+    g_autoptr(GArray) mappings = process_mappings(pid, cache, error);
+
+    for (guint i = 0; mappings && i < mappings->len; i++) {
+        struct object *object = g_array_index(mappings, struct mapping, i).object;
+
+        if (object && !g_ptr_array_find(objects, object, NULL))
+            g_ptr_array_add(objects, object_ref(object));
+    }
+    object_cache_free(cache);
+    return mappings != NULL;
+}
+
+static void list_objects(struct listing *listing, const GPtrArray *objects)
+{
+    for (guint i = 0; i < objects->len && listing->exits == EXITS_SAFE; i++)
+        if (placement_signal_hazard(objects->pdata[i]))
+            listing->exits = EXITS_SITES;
+    for (guint i = 0; i < objects->len; i++) {
+        struct object *object = objects->pdata[i];
+
+        if (!pattern_matches_object(listing->pattern, object))
+            continue;
+        for (const struct gpu_api *const *api = gpu_apis; *api; api++)
+            if ((*api)->is_in(object))
+                list_gpu_api(listing, object, *api);
+        list_probes(listing, object);
+        list_functions(listing, object);
+    }
+}
+
+static void say_no_match(const struct pattern *pattern, const GPtrArray *objects)
+{
+    g_autofree char *near =
+        pattern_suggest(pattern, (struct object *const *)objects->pdata, objects->len);
+
+    if (near)
+        say("nothing matches '%s'; did you mean %s?", pattern_text(pattern), near);
+    else
+        say("nothing matches '%s'; a stripped file shows its own functions once its debug "
+            "package is installed",
+            pattern_text(pattern));
+}
+
+int command_list(int argc, char **argv)
+{
+    static const struct argp_option options[] = {
+        {"pid", 'p', "PID", 0, "Look at a running process and its libraries", 0},
+        {"returns", OPTION_RETURNS, "safe|fast", 0, "Show the probes that this setting gives", 0},
+        {0},
+    };
+    static const struct argp argp = {
+        .options = options,
+        .parser = take_option,
+        .args_doc = "-p PID [[OBJECT:]GLOB]\nFILE [GLOB]",
+        .doc = "Show what can be traced, and how each function would be probed.",
+    };
+    struct listing listing = {.exits = EXITS_SAFE};
+    g_autoptr(GPtrArray) objects = g_ptr_array_new_with_free_func((GDestroyNotify)object_unref);
+    g_autoptr(GError) error = NULL;
+
+    parse_command_line(&argp, argc, argv, &listing);
+    size_t glob = listing.pid ? 0 : 1;
+    if (listing.word_count < glob)
+        refuse_usage("list needs a process or a file: list -p PID [GLOB], or list FILE [GLOB]");
+    if (listing.word_count > glob + 1)
+        refuse_usage("list takes one pattern; put it in quotes, or the shell expands it");
+    listing.pattern = pattern_parse(listing.word_count > glob ? listing.words[glob] : "*", &error);
+    if (listing.pattern && (listing.pid ? add_process(objects, listing.pid, &error)
+                                        : add_file(objects, listing.words[0], &error)))
+        list_objects(&listing, objects);
+    if (!error && !listing.lines)
+        say_no_match(listing.pattern, objects);
+    if (!error && (fflush(stdout) != 0 || ferror(stdout)) && errno != EPIPE)
+        fail(&error, "cannot write the list: %s", g_strerror(errno));
+    pattern_free(listing.pattern);
+    return error ? say_error(error) : STATUS_DONE;
+}

@@ -1,0 +1,186 @@
+#!/usr/bin/python3
+"""Runs tests or a command under QEMU on Debian's kernels, with no root, disk or network.
+
+    tools/guest.py 6.1 6.12 --tests tests/live/test_hazards.py
+    tools/guest.py 6.1 --with build/a.out --run 'build/kprof-bpf -f main -- build/a.out'
+
+The guest holds the tool, busybox, Python and the named files, all at the paths that they have
+here. It has no compiler: a test module that runs there calls harness.build as it is imported.
+"""
+
+import argparse
+import contextlib
+import importlib
+import io
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parents[1]
+LIVE = ROOT / "tests" / "live"
+PYTHON = Path("/usr/bin/python3")
+PYTEST_MODULES = "pytest _pytest pluggy iniconfig packaging attr py".split()
+# The C library loads it by name to cancel a thread or take a backtrace.
+UNWINDER = Path("/usr/lib/x86_64-linux-gnu/libgcc_s.so.1")
+TIME_LIMIT_S = 1500
+VERDICT = "guest status: "
+
+INIT = """#!/bin/busybox sh
+/bin/busybox mkdir -p /proc /sys /dev /tmp /run /root /busybox
+/bin/busybox --install -s /busybox
+export PATH=/usr/bin:/usr/sbin:/busybox HOME=/root LANG=C.UTF-8 KPROF_GUEST=1
+mount -t proc proc /proc
+mount -t sysfs sysfs /sys
+mount -t devtmpfs devtmpfs /dev
+mount -t tracefs tracefs /sys/kernel/tracing
+mount -t cgroup2 cgroup2 /sys/fs/cgroup
+chmod 1777 /tmp
+ip link set lo up
+set -o pipefail
+cd {root}
+sh -c {command} </dev/null 2>&1 | cat
+status=$?
+dmesg | grep -E 'BUG:|WARNING:|Oops' && status=99
+echo "{verdict}$status"
+poweroff -f
+"""
+
+
+def output_of(*command: str | Path) -> str:
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+def kernel_image(series: str) -> Path:
+    """The newest build of the series, unpacked once into the cache and never installed."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "kprof-bpf"
+    image = cache / "kernels" / f"vmlinuz-{series}"
+    if image.exists():
+        return image
+    pattern = rf"^linux-image-{re.escape(series)}\..*-cloud-amd64-unsigned$"
+    names = re.findall(r"^\S+", output_of("apt-cache", "search", "-n", pattern), re.M)
+    if not names:
+        sys.exit(f"guest: apt knows no Linux {series} cloud image; run apt-get update")
+    newest = max(names, key=lambda name: [int(number) for number in re.findall(r"\d+", name)])
+    image.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=image.parent) as folder:
+        download = ["apt-get", "-qq", "download", newest]
+        subprocess.run(download, cwd=folder, check=True)
+        unpack = "dpkg-deb --fsys-tarfile ./*.deb | tar -x ./boot"
+        subprocess.run(unpack, shell=True, cwd=folder, check=True)
+        next(Path(folder).glob("boot/vmlinuz-*")).rename(image)
+    return image
+
+
+def build_fixtures(pytest_arguments: list[str]) -> list[Path]:
+    """Collects the tests here, and notes what that builds."""
+    sys.path.insert(0, str(LIVE))
+    harness: Any = importlib.import_module("harness")
+    build = harness.build
+    programs: list[Path] = []
+
+    def build_and_note(*arguments: Any, **options: Any) -> Path:
+        programs.append(build(*arguments, **options))
+        return programs[-1]
+
+    harness.build = build_and_note
+    with contextlib.redirect_stdout(io.StringIO()) as log:
+        status = importlib.import_module("pytest").main(["--collect-only", *pytest_arguments])
+    if status:
+        sys.exit(log.getvalue())
+    return programs
+
+
+def python_files() -> list[Path]:
+    library = Path(sysconfig.get_path("stdlib"))
+    unneeded = ("config-", "test", "idlelib", "lib2to3", "pydoc_data", "ensurepip")
+    packages = Path("/usr/lib/python3/dist-packages")
+    return [
+        PYTHON,
+        *(path for path in library.iterdir() if not path.name.startswith(unneeded)),
+        *(path for name in PYTEST_MODULES for path in packages.glob(name)),
+        *packages.glob("py.py"),
+    ]
+
+
+def files_under(paths: Iterable[Path]) -> Iterator[Path]:
+    for path in paths:
+        yield from (file for file in [path, *path.rglob("*")] if file.is_file())
+
+
+def libraries_of(files: Iterable[Path]) -> set[Path]:
+    programs = [file for file in files if os.access(file, os.X_OK) or file.suffix == ".so"]
+    listed = subprocess.run(["ldd", *programs], capture_output=True, text=True).stdout
+    return {Path(path) for path in re.findall(r"(/\S+) \(0x", listed)}
+
+
+def make_initramfs(folder: Path, paths: list[Path], command: str) -> Path:
+    tree = folder / "tree"
+    for name in ["bin", "sbin", "lib", "lib64"]:
+        (tree / "usr" / name).mkdir(parents=True)
+        (tree / name).symlink_to(f"usr/{name}")
+    files = set(files_under([*paths, Path("/bin/busybox"), UNWINDER]))
+    for file in files | libraries_of(files):
+        copy = tree / file.relative_to("/")
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(file, copy)
+    if not (tree / "bin/sh").exists():
+        (tree / "bin/sh").symlink_to("busybox")
+    script = INIT.format(root=shlex.quote(str(ROOT)), command=shlex.quote(command), verdict=VERDICT)
+    (tree / "init").write_text(script)
+    (tree / "init").chmod(0o755)
+    pack = "find . | cpio --quiet -o -H newc -R 0:0 >../initramfs"
+    subprocess.run(pack, shell=True, cwd=tree, check=True)
+    return folder / "initramfs"
+
+
+def boot(series: str, image: Path, initramfs: Path) -> bool:
+    machine = "-accel tcg -cpu max -smp 2 -m 2G -nic none -nodefaults -display none -no-reboot"
+    command = ["timeout", "--foreground", str(TIME_LIMIT_S), "qemu-system-x86_64", *machine.split()]
+    command += ["-serial", "stdio", "-kernel", str(image), "-initrd", str(initramfs)]
+    command += ["-append", "console=ttyS0 loglevel=3 panic=-1 mitigations=off cryptomgr.notests"]
+    has_passed = False
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as qemu:
+        for line in qemu.stdout or []:
+            text = line.decode(errors="replace").rstrip()
+            print(f"[{series}] {text}", flush=True)
+            has_passed |= text.endswith(VERDICT + "0")
+    return has_passed
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("series", nargs="+", help="6.1, 6.12")
+    parser.add_argument("--with", dest="paths", action="append", default=[], metavar="PATH")
+    job = parser.add_mutually_exclusive_group(required=True)
+    job.add_argument("--run", metavar="COMMAND")
+    job.add_argument("--tests", nargs=argparse.REMAINDER, help="arguments for pytest")
+    options = parser.parse_args()
+
+    paths = [Path(path).absolute() for path in options.paths]
+    paths += [path for path in (ROOT / "build").iterdir() if path.is_file()]
+    command = options.run
+    if options.tests:
+        arguments = ["-p", "no:cacheprovider", "--color=no", *options.tests]
+        paths += [*build_fixtures(arguments), *python_files(), ROOT / "pyproject.toml"]
+        paths += [LIVE, ROOT / "tests" / "fixtures", ROOT / "include"]
+        command = shlex.join([str(PYTHON), "-m", "pytest", *arguments])
+    images = [kernel_image(series) for series in options.series]
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as pool:
+        initramfs = make_initramfs(Path(folder), paths, command)
+        results = list(pool.map(boot, options.series, images, [initramfs] * len(images)))
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -74,7 +74,7 @@ static const struct format *format_value(const char *text)
     return format;
 }
 
-static enum weight weight_value(const char *text)
+enum weight weight_value(const char *text)
 {
     for (enum weight weight = WEIGHT_TIME; weight <= WEIGHT_CPU; weight++)
         if (g_ascii_strcasecmp(text, weight_name(weight)) == 0)

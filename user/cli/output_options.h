@@ -16,5 +16,8 @@ struct output_options {
     struct model_options model;
 };
 
+/* The value of --weight; ends the program if it is none. */
+enum weight weight_value(const char *text);
+
 /* Every output (struct output_request), with that for standard output last. */
 GArray *output_requests(const struct output_options *options, GError **error);

@@ -41,14 +41,6 @@ void outputs_free(struct outputs *outputs)
     g_free(outputs);
 }
 
-static bool takes_colour(const struct destination *destination)
-{
-    const char *no_colour = g_getenv("NO_COLOR");
-
-    return destination_is_terminal(destination) && !(no_colour && no_colour[0]) &&
-           g_strcmp0(g_getenv("TERM"), "dumb") != 0;
-}
-
 static bool is_written_already(const struct outputs *outputs, const struct output *output)
 {
     const char *file = destination_file(output->destination);
@@ -94,7 +86,7 @@ static bool open_output(struct outputs *outputs, const struct output_request *re
         return false;
     output->options = (struct write_options){
         .weight = options->weight,
-        .colour = takes_colour(output->destination),
+        .colour = destination_takes_colour(output->destination),
         .min_duration_ns = options->model.min_duration_ns,
     };
     return check_output(outputs, output, error);

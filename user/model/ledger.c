@@ -3,10 +3,10 @@
 #include "model/caches.h"
 #include "model/counters.h"
 #include "model/memory.h"
+#include "model/row_counters.h"
 #include "model/tree.h"
 
 #define RECENT_CALLS 20U
-#define HELD_COUNTERS_MAX 1024U
 
 struct ledger *ledger_new(const struct catalog *catalog, const struct model_options *options,
                           const struct run_clock *clock)
@@ -23,7 +23,6 @@ struct ledger *ledger_new(const struct catalog *catalog, const struct model_opti
     ledger->commands = commands_new();
     devices_init(&ledger->devices, catalog);
     ledger->caches = caches_new();
-    ledger->held_counters = g_array_new(FALSE, FALSE, sizeof(struct event));
     return ledger;
 }
 
@@ -37,7 +36,6 @@ void ledger_free(struct ledger *ledger)
     devices_clear(&ledger->devices);
     keyed_table_clear(&ledger->caches);
     counters_free(ledger->counters);
-    g_array_unref(ledger->held_counters);
     g_free(ledger->recent.calls);
     g_free(ledger);
 }
@@ -131,48 +129,6 @@ static void keep_single_call(struct ledger *ledger, const struct event *event, s
     latest_calls_add(&ledger->recent, &single, RECENT_CALLS, &(uint32_t){RECENT_CALLS});
 }
 
-static bool in_same_span(const struct event *one, const struct event *other)
-{
-    return one->tid == other->tid && one->operation == other->operation &&
-           one->parent == other->parent && one->process == other->process;
-}
-
-static void count_in_row(struct ledger *ledger, const struct event *counter, struct tally *tally)
-{
-    counters_add(&tally->row.counters, catalog_label(ledger->catalog, counter->label),
-                 counter->counter.amount);
-}
-
-/* Gives the counters held for the call to its row; with no call, all to rows without tags. */
-static void release_counters(struct ledger *ledger, const struct event *call, struct tally *tally)
-{
-    for (guint i = ledger->held_counters->len; i > 0; i--) {
-        const struct event *held = &g_array_index(ledger->held_counters, struct event, i - 1);
-
-        if (call && !in_same_span(held, call))
-            continue;
-        count_in_row(ledger, held, call ? tally : rows_tally(&ledger->rows, held, 0, 0));
-        g_array_remove_index_fast(ledger->held_counters, i - 1);
-    }
-}
-
-static bool hold_counter(struct ledger *ledger, const struct event *event)
-{
-    for (guint i = 0; i < ledger->held_counters->len; i++) {
-        struct event *held = &g_array_index(ledger->held_counters, struct event, i);
-
-        if (held->label == event->label && in_same_span(held, event)) {
-            held->counter.amount =
-                (int64_t)((uint64_t)held->counter.amount + (uint64_t)event->counter.amount);
-            return true;
-        }
-    }
-    if (ledger->held_counters->len >= HELD_COUNTERS_MAX)
-        return false;
-    g_array_append_vals(ledger->held_counters, event, 1);
-    return true;
-}
-
 static void add_counter(struct ledger *ledger, const struct event *event)
 {
     const char *name = catalog_label(ledger->catalog, event->label);
@@ -186,8 +142,7 @@ static void add_counter(struct ledger *ledger, const struct event *event)
     struct tree_node *node = tree_node_of(&ledger->tree, event);
     if (node)
         counters_add(&node->counters, name, event->counter.amount);
-    if (!(ledger->options->splits & SPLIT_TAG) || !hold_counter(ledger, event))
-        count_in_row(ledger, event, rows_tally(&ledger->rows, event, 0, 0));
+    row_counters_add(&ledger->rows, event);
 }
 
 static void add_call(struct ledger *ledger, const struct event *event)
@@ -214,7 +169,7 @@ static void add_call(struct ledger *ledger, const struct event *event)
         .flags = call->flags,
     };
     add_to_places(ledger, event, tally, &one, rows_add_call(&ledger->rows, tally, event));
-    release_counters(ledger, event, tally);
+    row_counters_release(&ledger->rows, event, tally);
     if (command)
         command->tally = tally;
     if (!call_is_timed(call->flags))
@@ -405,7 +360,7 @@ void ledger_accept(struct ledger *ledger, const struct event *event)
         start_run(ledger);
         break;
     case EVENT_STOP:
-        release_counters(ledger, NULL, NULL);
+        row_counters_release(&ledger->rows, NULL, NULL);
         break;
     default:
         break;

@@ -30,8 +30,7 @@ struct ledger {
     struct devices devices;
     struct history history;
     struct keyed_table caches;
-    GArray *counters;      /* those outside any span */
-    GArray *held_counters; /* struct event: waiting for the tags of their span */
+    GArray *counters; /* those outside any span */
     struct slowest_calls slowest;
     struct latest_calls recent;
     struct loss_event lost;

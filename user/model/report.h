@@ -66,9 +66,14 @@ struct rates {
 };
 
 struct row {
+    struct stats host;
+    struct stats device; /* of device.count commands, which may be fewer than `count` */
+    struct stats queued; /* from the start of the call to the start of the work */
+
     const struct operation *operation;
-    uint32_t operation_id;
     char *title; /* the name, and in brackets what tells it from other rows of that name */
+    uint32_t operation_id;
+    enum time_source source; /* of device time: the weakest that contributed; 0 without */
 
     /* What --by split off; 0 or NULL otherwise. */
     const struct process *process;
@@ -79,24 +84,19 @@ struct row {
     const char *tags;
     bool is_remainder; /* the calls that came after the limit on split rows */
 
+    bool partial;
+    bool is_asynchronous; /* host time is only the time to queue the work */
+    int32_t last_error;
     uint64_t count; /* host.count + unfinished + untimed */
     uint64_t unfinished;
     uint64_t untimed;
     uint64_t errors;
-    int32_t last_error;
     uint64_t slow;
-    bool partial;
-    bool is_asynchronous; /* host time is only the time to queue the work */
     double ops_per_second;
 
-    struct stats host;
     uint64_t self_ns;
     double probe_own_ns;      /* estimates of probe time inside self_ns: its own probes', */
     double probe_children_ns; /* and those of the traced calls that it made */
-
-    struct stats device;     /* of device.count commands, which may be fewer than `count` */
-    struct stats queued;     /* from the start of the call to the start of the work */
-    enum time_source source; /* the weakest that contributed; 0 without device time */
 
     uint32_t work_flags; /* CALL_HAS_*: which parts of `work` are known */
     struct work work;    /* `bytes` is read plus written, for other rows than transfers */

@@ -34,6 +34,7 @@ struct rows rows_new(const struct catalog *catalog, const struct model_options *
         .options = options,
         .tallies = keyed_table_new(sizeof(struct tally),
                                    options->splits ? SPLIT_ROWS_MAX : G_MAXUINT, free_tally),
+        .held_counters = g_array_new(FALSE, FALSE, sizeof(struct event)),
         .sample_budget = SAMPLES_IN_ALL,
     };
 }
@@ -41,6 +42,7 @@ struct rows rows_new(const struct catalog *catalog, const struct model_options *
 void rows_clear(struct rows *rows)
 {
     keyed_table_clear(&rows->tallies);
+    g_array_unref(rows->held_counters);
 }
 
 static void name_row(const struct catalog *catalog, struct tally *tally)

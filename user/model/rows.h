@@ -27,6 +27,7 @@ struct rows {
     const struct catalog *catalog;
     const struct model_options *options;
     struct keyed_table tallies;
+    GArray *held_counters; /* struct event; see row_counters.h */
     uint32_t sample_budget;
 };
 

@@ -46,10 +46,10 @@ static void give_titles(struct report *report)
 
     for (guint i = 0; i < report->rows->len; i++) {
         const struct operation *operation = ((struct row *)report->rows->pdata[i])->operation;
-        void *owner = (void *)operation;
+        bool is_alone = !g_hash_table_contains(owners, operation->name) ||
+                        g_hash_table_lookup(owners, operation->name) == operation;
 
-        g_hash_table_lookup_extended(owners, operation->name, NULL, &owner);
-        g_hash_table_insert(owners, (void *)operation->name, owner == operation ? owner : NULL);
+        g_hash_table_insert(owners, (void *)operation->name, is_alone ? (void *)operation : NULL);
     }
     for (guint i = 0; i < report->rows->len; i++) {
         struct row *row = report->rows->pdata[i];

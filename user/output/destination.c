@@ -221,6 +221,14 @@ bool destination_is_terminal(const struct destination *destination)
     return isatty(destination->fd);
 }
 
+bool destination_takes_colour(const struct destination *destination)
+{
+    const char *no_colour = g_getenv("NO_COLOR");
+
+    return destination_is_terminal(destination) && !(no_colour && no_colour[0]) &&
+           g_strcmp0(g_getenv("TERM"), "dumb") != 0;
+}
+
 static bool put_in_place(struct destination *destination)
 {
     if (fsync(destination->fd) != 0)

@@ -27,6 +27,7 @@ FILE *destination_stream(const struct destination *destination);
 /* A regular file's path with its links resolved; NULL for anything else. */
 const char *destination_file(const struct destination *destination);
 bool destination_is_terminal(const struct destination *destination);
+bool destination_takes_colour(const struct destination *destination);
 
 /* Tells of the first write that failed, if any. A pipe whose reader has left is no failure. */
 bool destination_commit(struct destination *destination, GError **error);

@@ -35,7 +35,7 @@ static void leaves_an_exploding_name_mangled(G_GNUC_UNUSED void **state)
 {
     g_autoptr(GString) name = g_string_new("_Z1f1AIiiE");
 
-    for (char level = '0'; level <= 'Z'; level = level == '9' ? 'A' : (char)(level + 1))
+    for (int level = '0'; level <= 'Z'; level = level == '9' ? 'A' : level + 1)
         g_string_append_printf(name, "S_IS%c_S%c_E", level, level);
     g_autofree char *demangled = demangle(name->str, true);
     assert_string_equal(demangled, name->str);

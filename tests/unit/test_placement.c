@@ -1,6 +1,7 @@
 /* Plans for real libraries, checked against objdump; and damaged files, which must do no harm. */
 #include "sym/files.h"
 #include "sym/placement.h"
+#include "sym/return_probe.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -119,6 +120,17 @@ static void keeps_return_probes_from_functions_that_would_notice(G_GNUC_UNUSED v
     object_unref(libc);
 }
 
+static void knows_the_kernels_whose_return_probes_seccomp_sees(G_GNUC_UNUSED void **state)
+{
+    static const char *const affected[] = {"6.11.0-9-generic", "6.12.9+bpo-amd64", "6.13.2"};
+    static const char *const spared[] = {"6.1.0-59", "6.8.0", "6.12.14", "6.12.122+deb12", "7.0"};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(affected); i++)
+        assert_non_null(return_hazard_of_kernel(affected[i]));
+    for (size_t i = 0; i < G_N_ELEMENTS(spared); i++)
+        assert_null(return_hazard_of_kernel(spared[i]));
+}
+
 __asm__(".text\n.type specimen, @function\n"
         "specimen: endbr64; mov %rdi, %rax; xor %esi, %esi; mov %rax, %rbx; push %rbp;"
         "pop %rbp; ret\n.size specimen, . - specimen");
@@ -200,6 +212,7 @@ int main(void)
         cmocka_unit_test_prestate(probes_every_return_and_only_instructions,
                                   LIBRARIES "libstdc++.so.6"),
         cmocka_unit_test(keeps_return_probes_from_functions_that_would_notice),
+        cmocka_unit_test(knows_the_kernels_whose_return_probes_seccomp_sees),
         cmocka_unit_test(slides_only_past_what_nobody_needs),
         cmocka_unit_test(survives_damaged_and_shrinking_files),
     };

@@ -131,7 +131,7 @@ static void note_dynamic_entry(struct dynamic_tables *tables, const Elf64_Dyn *e
 static void read_dynamic(struct object *object, const GElf_Phdr *segment)
 {
     size_t count = MIN(segment->p_filesz / sizeof(Elf64_Dyn), MAX_DYNAMIC_ENTRIES);
-    g_autofree Elf64_Dyn *entries = g_new(Elf64_Dyn, count);
+    g_autofree Elf64_Dyn *entries = g_new0(Elf64_Dyn, count);
     struct dynamic_tables *tables = &object->dynamic;
     char soname[NAME_MAX + 1];
 

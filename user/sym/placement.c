@@ -6,6 +6,8 @@
 #include "sym/names.h"
 #include "sym/return_probe.h"
 
+#include <sys/utsname.h>
+
 /* Past this many functions, a chain of tail calls is left untimed. */
 #define MAX_FOLLOWED 64
 
@@ -151,20 +153,21 @@ static bool add_all_exits(struct plan *plan, GError **error)
 
 static const char *why_no_return_probe(struct plan *plan, enum exit_policy policy, bool has_loop)
 {
-    const char *reason = NULL;
+    struct utsname system;
 
     if (plan->is_go)
         return "Go moves and inspects stacks";
     /* Each round would leave one more return probe pending. */
     if (has_loop)
         return "it jumps back to its start";
-    if (policy == EXITS_RETURN_PROBE)
-        return NULL;
+    const char *reason = uname(&system) == 0 ? return_hazard_of_kernel(system.release) : NULL;
+    if (reason || policy == EXITS_RETURN_PROBE)
+        return reason;
     for (guint i = 0; i < plan->starts->len && !reason; i++)
         reason = return_hazard_of_function(plan->object, g_array_index(plan->starts, uint64_t, i));
     reason = reason ? reason : placement_signal_hazard(plan->object);
     if (!reason && policy == EXITS_SITES)
-        return "signal handlers or seccomp could trip over a return probe";
+        return "a signal handler of the process may unwind or change stacks";
     return reason;
 }
 

@@ -10,6 +10,7 @@
 #include "kprof/records.h"
 
 #define MAX_PID_NAMESPACE_DEPTH 32
+#define MAX_CGROUP_DEPTH 32
 
 #define MAP(name, kind, entries, key_type, value_type, flags)                                      \
     struct {                                                                                       \
@@ -24,6 +25,7 @@
 const volatile __u32 own_pid;
 const volatile __u32 own_pid_namespace;
 const volatile __u32 scope;
+const volatile __u64 cgroup_id;
 const volatile __u64 ring_bytes;
 
 volatile __u32 tracing; /* enum kp_state */
@@ -34,13 +36,6 @@ struct {
 } ring SEC(".maps");
 
 MAP(processes, HASH, KP_MAX_PROCESSES, __u32, struct kp_process, BPF_F_NO_PREALLOC);
-
-struct {
-    __uint(type, BPF_MAP_TYPE_CGROUP_ARRAY);
-    __uint(max_entries, 1);
-    __uint(key_size, 4);
-    __uint(value_size, 4);
-} traced_cgroup SEC(".maps");
 
 /* The reader wakes on a timer; a wakeup per record would cost more than the record. */
 static __always_inline __u64 ring_flags_at(__u64 fill)
@@ -94,9 +89,20 @@ static __always_inline struct ids current_ids(void)
     return ids_of((struct task_struct *)bpf_get_current_task());
 }
 
+__noinline int is_inside_cgroup(void)
+{
+    for (int level = 0; level < MAX_CGROUP_DEPTH; level++) {
+        __u64 ancestor = bpf_get_current_ancestor_cgroup_id(level);
+
+        if (!ancestor || ancestor == cgroup_id)
+            return ancestor != 0;
+    }
+    return false;
+}
+
 static __always_inline bool is_outside_cgroup(void)
 {
-    return scope == KP_SCOPE_CGROUP && bpf_current_task_under_cgroup(&traced_cgroup, 0) != 1;
+    return scope == KP_SCOPE_CGROUP && !is_inside_cgroup();
 }
 
 /* The current process, whose id is given, if it is traced. A wide scope adopts it at once. */

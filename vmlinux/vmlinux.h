@@ -25,7 +25,6 @@ enum bpf_map_type {
     BPF_MAP_TYPE_HASH = 1,
     BPF_MAP_TYPE_ARRAY = 2,
     BPF_MAP_TYPE_PERCPU_ARRAY = 6,
-    BPF_MAP_TYPE_CGROUP_ARRAY = 8,
     BPF_MAP_TYPE_LRU_HASH = 9,
     BPF_MAP_TYPE_RINGBUF = 27,
     BPF_MAP_TYPE_TASK_STORAGE = 29,
@@ -78,6 +77,8 @@ struct pid {
 
 struct signal_struct {
     atomic_t live;
+    unsigned int flags;
+    struct task_struct *group_exec_task;
 };
 
 struct xol_area {

@@ -79,8 +79,15 @@ struct kp_recipe {
     __u8 key;     /* tells operations behind one hook apart: a kernel handle, a marker's name */
     __u8 amount;  /* summed when a call can only be added to a total: bytes, an increment */
     __u8 outcome; /* such calls are counted apart where this value is not zero: errors, hits */
+    __u32 unused; /* the kernel pads an array's elements to whole words */
     struct kp_fetch fetches[KP_MAX_VALUES];
 };
+
+/*
+ * A span may carry an identity, so that its end is not taken for that of another: its begin puts
+ * that in values[KP_SPAN_ID], and its end in values[0].
+ */
+#define KP_SPAN_ID 1
 
 enum kp_hook_kind {
     KP_HOOK_CALL,        /* a function, from entry to exit */
@@ -96,6 +103,7 @@ enum kp_hook_flags {
     KP_HOOK_OUTERMOST = 4,    /* ignored inside an open call of the same family */
     KP_HOOK_RETURN_PROBE = 8, /* the exit is seen by a kernel return probe */
     KP_HOOK_DROPPED = 16,
+    KP_HOOK_USDT = 32, /* in the middle of a function, not at its entry */
 };
 
 struct kp_hook {
@@ -122,6 +130,7 @@ struct kp_site {
     __u8 roles;
     __u8 condition; /* of a jump: the architecture's condition code, or KP_ALWAYS */
     __u16 unused;
+    __u64 hits; /* counted by BPF without locking, for the overhead estimate */
 };
 
 /*

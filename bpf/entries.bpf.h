@@ -1,0 +1,312 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/*
+ * Opens calls and spans. A call found below the stack pointer was thrown, jumped out of, or
+ * suspended with its coroutine: it is reported as unfinished, and parked in case it does return.
+ */
+#pragma once
+
+#include "send.bpf.h"
+
+#define MAX_OPEN_SPANS 1024
+#define MAX_OPEN_CALLS (MAX_SPILLED + INLINE_CALLS)
+#define FAMILY_SEARCH_DEPTH 64
+
+MAP(hooks, ARRAY, KP_MAX_HOOKS, __u32, struct kp_hook, BPF_F_MMAPABLE);
+MAP(paths, LRU_HASH, 16384, __u64, struct kp_path, 0);
+MAP(parked, LRU_HASH, 4096, struct kp_spill_key, struct frame, 0);
+
+volatile __u32 has_parked; /* spares most programs a look into that map */
+
+enum step {
+    STEP_AGAIN,
+    STEP_DONE,
+};
+
+static __always_inline struct kp_spill_key parking_key(const struct thread *thread, __u64 position)
+{
+    return (struct kp_spill_key){position, thread->ids.pid, 0};
+}
+
+/* Whether a return probe has left this word in place of a return address. */
+static __always_inline bool is_trampoline(__u64 word)
+{
+    struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+
+    return word && word == BPF_CORE_READ(task, mm, uprobes_state.xol_area, vaddr);
+}
+
+static __always_inline __u64 return_slot(const struct thread *thread, __u64 position)
+{
+    return user_word(thread->stack_top + position);
+}
+
+static __always_inline bool is_intact(const struct thread *thread, const struct frame *frame)
+{
+    __u64 word = return_slot(thread, frame->position);
+
+    return word == frame->return_address || is_trampoline(word);
+}
+
+static __always_inline void abandon_top(struct thread *thread, struct frame *frame)
+{
+    struct kp_spill_key key = parking_key(thread, frame->position);
+
+    send_unfinished(frame);
+    if (!thread->goroutine && !(frame->marks & MARK_JUMPED)) {
+        has_parked = true;
+        bpf_map_update_elem(&parked, &key, frame, BPF_ANY);
+    }
+    pop_call(thread);
+}
+
+static __always_inline bool encloses(const struct thread *thread, const struct frame *frame,
+                                     bool is_tail_call)
+{
+    if (frame->position < thread->position)
+        return false;
+    if (frame->position > thread->position || is_tail_call)
+        return is_intact(thread, frame);
+    /* A pending return probe shows a tail call that no probe announced. */
+    return !(frame->marks & MARK_JUMPED) && is_trampoline(return_slot(thread, frame->position));
+}
+
+/* Drops the innermost call if the thread is no longer inside it. */
+__noinline int prune_top(__u32 is_tail_call)
+{
+    struct thread *thread = this_thread();
+    struct frame *frame = thread ? top_call(thread) : NULL;
+
+    if (!frame || encloses(thread, frame, is_tail_call))
+        return STEP_DONE;
+    abandon_top(thread, frame);
+    return STEP_AGAIN;
+}
+
+static long prune_next(__u32 index, const __u32 *is_tail_call)
+{
+    (void)index;
+    return prune_top(*is_tail_call) != STEP_AGAIN;
+}
+
+static __always_inline void prune_calls(const struct thread *thread, __u32 is_tail_call)
+{
+    if (thread->nest.calls)
+        bpf_loop(MAX_OPEN_CALLS, prune_next, &is_tail_call, 0);
+}
+
+struct family_search {
+    struct thread *thread;
+    __u32 innermost;
+    __u32 family;
+    __u32 found;   /* the frame's index plus one */
+    __u64 span_id; /* or 0 for any */
+};
+
+static long search_next(__u32 step, struct family_search *search)
+{
+    const struct frame *frame = frame_at(search->thread, search->innermost - step);
+
+    if (!frame || frame->hook.family != search->family ||
+        (search->span_id && frame->call.values[KP_SPAN_ID] != search->span_id))
+        return 0;
+    search->found = search->innermost - step + 1;
+    return 1;
+}
+
+/* The index plus one of the innermost call (base 0) or span (SPAN_INDEX) of the family, or 0. */
+__noinline int find_family(__u32 base, __u32 family, __u64 span_id)
+{
+    struct thread *thread = this_thread();
+    if (!thread)
+        return 0;
+    __u32 depth = base ? thread->nest.spans : thread->nest.calls;
+    struct family_search search = {thread, base + depth - 1, family, 0, span_id};
+
+    bpf_loop(depth < FAMILY_SEARCH_DEPTH ? depth : FAMILY_SEARCH_DEPTH, search_next, &search, 0);
+    return (int)search.found;
+}
+
+/* Clears away dead calls, and says whether this hit starts something that is to be recorded. */
+__noinline int is_wanted(__u32 hook, __u32 flags, __u32 family)
+{
+    struct thread *thread = this_thread();
+    if (!thread)
+        return false;
+    bool was_jumped_to = thread->jump_callee == hook && thread->jump_position == thread->position;
+
+    if (was_jumped_to) {
+        thread->jump_callee = 0;
+        if (thread->jump_is_loop)
+            return false;
+    }
+    prune_calls(thread, was_jumped_to);
+    if ((tracing == KP_RUNNING || flags & KP_HOOK_QUIET) && !(flags & KP_HOOK_DROPPED) &&
+        !(flags & KP_HOOK_OUTERMOST && thread->nest.calls && find_family(0, family, 0)))
+        return true;
+
+    /* Its exit must not be taken for that of an older call at the same place. */
+    struct kp_spill_key key = parking_key(thread, thread->position);
+    if (has_parked)
+        bpf_map_delete_elem(&parked, &key);
+    return false;
+}
+
+static long abandon_span(__u32 index, struct thread **owner)
+{
+    struct frame *frame = top_span(*owner);
+
+    (void)index;
+    if (!frame)
+        return 1;
+    send_unfinished(frame);
+    pop_span(*owner);
+    return 0;
+}
+
+/* Gives up the spans that lie above the first `kept`. */
+__noinline int abandon_spans(__u32 kept)
+{
+    struct thread *thread = this_thread();
+
+    if (thread && thread->nest.spans > kept)
+        bpf_loop(thread->nest.spans - kept, abandon_span, &thread, 0);
+    return 0;
+}
+
+/* A span that begins with the identity of an open one shows that one to have been jumped out of. */
+static __always_inline void abandon_twin(const struct frame *frame, const struct kp_recipe *recipe)
+{
+    __u64 span_id = recipe->count > KP_SPAN_ID ? frame->call.values[KP_SPAN_ID] : 0;
+    __u32 found = span_id ? find_family(SPAN_INDEX, frame->hook.family, span_id) : 0;
+
+    if (found)
+        abandon_spans(found - 1 - SPAN_INDEX);
+}
+
+/* Only a frame that turns out to have children needs its path in the map. */
+static __always_inline void store_path(struct frame *frame)
+{
+    if (frame->marks & MARK_PATH_STORED)
+        return;
+    frame->marks |= MARK_PATH_STORED;
+    if (bpf_map_lookup_elem(&paths, &frame->path))
+        return;
+    struct kp_path path = {
+        .parent = frame->call.parent,
+        .key = frame->key,
+        .stack = frame->hook.kind == KP_HOOK_CALL ? 0 : frame->call.stack,
+        .hook = frame->call.header.hook,
+        .pid = frame->call.header.pid,
+    };
+    bpf_map_update_elem(&paths, &frame->path, &path, BPF_NOEXIST);
+}
+
+/* Gives the scratch frame its place in the tree of traced operations. */
+__noinline int place_in_tree(void)
+{
+    struct thread *thread = this_thread();
+    if (!thread)
+        return 0;
+    struct frame *frame = &thread->scratch;
+    struct frame *parent = top_call(thread);
+    struct frame *span = top_span(thread);
+
+    if (span) {
+        frame->call.scope_start_ns = span->marks & MARK_SILENT ? 0 : span->call.header.time_ns;
+        if (!parent || span->call.header.time_ns > parent->call.header.time_ns)
+            parent = span;
+    }
+    if (!parent)
+        return 0;
+    store_path(parent);
+    frame->call.parent = parent->path;
+    /* Recursion stays at one level, so that the tree does not grow with its depth. */
+    if (parent->call.header.hook == frame->call.header.hook && parent->key == frame->key &&
+        !(parent->marks & MARK_SILENT))
+        frame->marks |= MARK_PATH_STORED;
+    return 0;
+}
+
+static __always_inline void name_path(struct frame *frame)
+{
+    const struct kp_call *call = &frame->call;
+
+    if (frame->hook.flags & KP_HOOK_QUIET || frame->marks & MARK_SILENT)
+        frame->marks |= MARK_PATH_STORED;
+    if (frame->marks & MARK_PATH_STORED) {
+        frame->path = call->parent;
+        return;
+    }
+    __u64 hash = mix(mix(call->parent, (__u64)call->header.pid << 16), call->header.hook);
+    frame->path =
+        mix(mix(hash, frame->key), frame->hook.kind == KP_HOOK_CALL ? 0 : call->stack) | 1;
+}
+
+static __always_inline void copy_frame(struct frame *to, const struct frame *from)
+{
+    const __u64 tail = __builtin_offsetof(struct frame, position);
+
+    __builtin_memcpy(to, from, __builtin_offsetof(struct kp_call, values));
+    __builtin_memcpy(&to->position, &from->position, sizeof(*to) - tail);
+    if (from->hook.recipe)
+        __builtin_memcpy(to->call.values, from->call.values, sizeof(to->call.values));
+}
+
+/* Opens the scratch frame as a call or a span. With no room for it, it still counts. */
+static __always_inline void push_scratch(struct thread *thread)
+{
+    bool is_span = thread->scratch.hook.kind != KP_HOOK_CALL;
+    __u32 index = is_span ? SPAN_INDEX + thread->nest.spans : thread->nest.calls;
+    struct frame *frame = inline_frame(thread, index);
+    struct kp_spill_key key = spill_key(thread, index);
+
+    if (frame) {
+        copy_frame(frame, &thread->scratch);
+    } else if ((is_span && (thread->nest.spans >= MAX_OPEN_SPANS || thread->unrecorded_spans)) ||
+               bpf_map_update_elem(&spilled, &key, &thread->scratch, BPF_ANY) != 0) {
+        thread->scratch.marks |= MARK_JUMPED;
+        send_unfinished(&thread->scratch);
+        thread->unrecorded_spans += is_span;
+        return;
+    }
+    if (is_span)
+        thread->nest.spans++;
+    else
+        thread->nest.calls++;
+}
+
+/* Makes the record for a hit. The caller has set the scratch frame's hook, marks and stack. */
+__noinline int begin(__u32 hook)
+{
+    struct thread *thread = this_thread();
+    if (!thread)
+        return 0;
+    struct frame *frame = &thread->scratch;
+
+    frame->call.header = (struct kp_header){
+        .type = KP_RECORD_CALL, .hook = hook, .pid = thread->ids.pid, .tid = thread->ids.tid};
+    frame->call.duration_ns = frame->call.self_ns = 0;
+    frame->call.parent = frame->call.scope_start_ns = 0;
+    frame->key = 0;
+    if (frame->hook.recipe) {
+        fetch_values(0);
+        const struct kp_recipe *recipe = recipe_of(frame);
+        frame->key = recipe ? numbered_value(frame, recipe->key) : 0;
+        if (recipe && frame->hook.kind == KP_HOOK_SCOPE_BEGIN && thread->nest.spans)
+            abandon_twin(frame, recipe);
+    }
+    if (thread->nest.calls || thread->nest.spans)
+        place_in_tree();
+    name_path(frame);
+    frame->position = thread->position;
+    frame->attributed_before_ns = thread->nest.attributed_ns;
+    if (frame->hook.kind == KP_HOOK_CALL)
+        frame->return_address = return_slot(thread, thread->position);
+    /* Last, to keep this program's own time out of the call's. */
+    frame->call.header.time_ns = bpf_ktime_get_ns();
+    if (frame->hook.kind == KP_HOOK_INSTANT)
+        send_call(frame);
+    else
+        push_scratch(thread);
+    return 0;
+}

@@ -1,0 +1,177 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* Closes calls and spans. An exit closes the calls whose return address is at the stack pointer. */
+#pragma once
+
+#include "entries.bpf.h"
+
+#define MAX_CHAINED_TAIL_CALLS 8
+
+/* Reports a frame as ended now. */
+__noinline int finish(struct frame *frame)
+{
+    struct thread *thread = this_thread();
+    if (!thread || !frame)
+        return 0;
+    struct kp_call *call = &frame->call;
+    __u64 inside_ns = thread->nest.attributed_ns - frame->attributed_before_ns;
+
+    /* A coroutine that has moved to another thread left its children's sum behind. */
+    if (call->header.tid != thread->ids.tid && !thread->goroutine)
+        inside_ns = 0;
+    call->duration_ns = thread->now_ns - call->header.time_ns;
+    call->self_ns = call->duration_ns > inside_ns ? call->duration_ns - inside_ns : 0;
+    if (!(frame->hook.flags & KP_HOOK_QUIET))
+        thread->nest.attributed_ns += call->self_ns;
+    if (!frame->hook.recipe)
+        return send_call(frame);
+    copy_frame(&thread->scratch, frame);
+    fetch_values(KP_FETCH_AT_EXIT);
+    return send_call(&thread->scratch);
+}
+
+/* Once a hook is dropped its entries go unseen, so a later exit may belong to another call. */
+static __always_inline bool is_dropped(const struct frame *frame)
+{
+    __u32 index = frame->call.header.hook;
+    const struct kp_hook *hook = bpf_map_lookup_elem(&hooks, &index);
+
+    return !hook || hook->flags & KP_HOOK_DROPPED;
+}
+
+struct leaving {
+    __u32 hook; /* whose own exit it is, or 0 */
+    __u32 by_return_probe;
+    __u32 has_closed;
+};
+
+/* Handles the innermost call at an exit. There are several to close after tail calls. */
+__noinline int close_top(struct leaving *leaving)
+{
+    struct thread *thread = this_thread();
+    struct frame *frame = thread ? top_call(thread) : NULL;
+    if (!frame || !leaving || frame->position > thread->position)
+        return STEP_DONE;
+
+    bool ends_here = frame->position == thread->position && !is_dropped(frame);
+    if (ends_here && !leaving->by_return_probe) {
+        if (frame->hook.flags & KP_HOOK_RETURN_PROBE)
+            return STEP_DONE;
+        ends_here = is_intact(thread, frame) &&
+                    (!(frame->marks & MARK_JUMPED) || frame->call.header.hook == leaving->hook);
+    }
+    if (ends_here) {
+        leaving->has_closed = true;
+        finish(frame);
+        pop_call(thread);
+    } else {
+        abandon_top(thread, frame);
+    }
+    return thread->nest.calls ? STEP_AGAIN : STEP_DONE;
+}
+
+static long close_next(__u32 index, struct leaving *leaving)
+{
+    (void)index;
+    return close_top(leaving) != STEP_AGAIN;
+}
+
+__noinline int resume_parked(__u32 hook, __u32 by_return_probe)
+{
+    struct thread *thread = this_thread();
+    if (!thread || thread->goroutine)
+        return 0;
+    struct kp_spill_key key = parking_key(thread, thread->position);
+    struct frame *frame = bpf_map_lookup_elem(&parked, &key);
+
+    if (!frame || frame->call.header.hook != hook || is_dropped(frame) ||
+        !(by_return_probe || is_intact(thread, frame)))
+        return 0;
+    frame->call.header.flags = KP_CALL_RESUMED;
+    finish(frame);
+    bpf_map_delete_elem(&parked, &key);
+    return 0;
+}
+
+static __always_inline void close_calls(__u32 hook, bool by_return_probe)
+{
+    struct leaving leaving = {hook, by_return_probe, false};
+
+    bpf_loop(MAX_OPEN_CALLS, close_next, &leaving, 0);
+    if (!leaving.has_closed && has_parked)
+        resume_parked(hook, by_return_probe);
+}
+
+/* Marks a call whose frame is gone at an indirect jump, which may therefore be a tail call. */
+__noinline int mark_jumped(__u32 outwards)
+{
+    struct thread *thread = this_thread();
+    if (!thread || outwards >= thread->nest.calls)
+        return false;
+    struct frame *frame = frame_at(thread, thread->nest.calls - 1 - outwards);
+
+    if (!frame || frame->position != thread->position || frame->hook.flags & KP_HOOK_RETURN_PROBE)
+        return false;
+    frame->marks |= MARK_JUMPED;
+    return true;
+}
+
+/* Whether a jump ends a call shows only later: at the next entry, or at an exit of its own. */
+__noinline int on_jump(__u32 roles, __u32 hook, __u32 tail_callee)
+{
+    struct thread *thread = this_thread();
+    if (!thread)
+        return 0;
+    if (roles & (KP_SITE_LOOP | KP_SITE_TAIL_CALL)) {
+        thread->jump_is_loop = roles & KP_SITE_LOOP;
+        thread->jump_callee = roles & KP_SITE_LOOP ? hook : tail_callee;
+        thread->jump_position = thread->position;
+        return 0;
+    }
+    prune_calls(thread, true);
+    for (__u32 outwards = 0; outwards < MAX_CHAINED_TAIL_CALLS && mark_jumped(outwards); outwards++)
+        continue;
+    return 0;
+}
+
+/* Pops the innermost span if it is closed. One of another family may have lain above it. */
+static long pop_closed_span(__u32 index, struct thread **owner)
+{
+    const struct frame *frame = top_span(*owner);
+
+    (void)index;
+    if (!frame || frame->hook.kind != KP_HOOK_SCOPE_END)
+        return 1;
+    pop_span(*owner);
+    return 0;
+}
+
+/* The scratch frame holds the hook that ends it. */
+__noinline int close_span(void)
+{
+    struct thread *thread = this_thread();
+    if (!thread)
+        return 0;
+    if (thread->unrecorded_spans) {
+        thread->unrecorded_spans--;
+        return 0;
+    }
+    __u64 span_id = 0;
+    if (thread->scratch.hook.recipe) {
+        fetch_value(0, 0);
+        span_id = thread->scratch.call.values[0];
+    }
+    __u32 found = find_family(SPAN_INDEX, thread->scratch.hook.family, span_id);
+    if (found && span_id)
+        abandon_spans(found - SPAN_INDEX);
+    struct frame *frame = found ? frame_at(thread, found - 1) : NULL;
+    if (!frame)
+        return 0;
+    if (!(frame->marks & MARK_SILENT) && !is_dropped(frame))
+        finish(frame);
+    else
+        send_unfinished(frame);
+    frame->marks |= MARK_SILENT;
+    frame->hook = (struct kp_hook){.kind = KP_HOOK_SCOPE_END};
+    bpf_loop(FAMILY_SEARCH_DEPTH, pop_closed_span, &thread, 0);
+    return 0;
+}

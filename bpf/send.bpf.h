@@ -1,0 +1,101 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* Gets records to user space. When the ring is full a call's detail is lost, but not its sums. */
+#pragma once
+
+#include "fetch.bpf.h"
+
+#define MAX_TOTALS 65536
+#define EXTREME_ATTEMPTS 8
+
+MAP(totals, HASH, MAX_TOTALS, struct kp_total_key, struct kp_total, BPF_F_NO_PREALLOC);
+
+volatile __u64 resets;
+__u64 calls_totalled;
+__u64 calls_uncounted;
+
+static __always_inline void keep_extreme(__u64 *extreme, __u64 value, bool is_minimum)
+{
+    for (int attempt = 0; attempt < EXTREME_ATTEMPTS; attempt++) {
+        __u64 seen = *(volatile __u64 *)extreme;
+
+        if ((is_minimum ? seen <= value : seen >= value) ||
+            __sync_val_compare_and_swap(extreme, seen, value) == seen)
+            return;
+    }
+}
+
+__noinline int add_to_total(const struct frame *frame)
+{
+    const struct kp_recipe *recipe = frame ? recipe_of(frame) : NULL;
+    if (!recipe)
+        return 0;
+    const struct kp_call *call = &frame->call;
+    struct kp_total_key key = {
+        .key = numbered_value(frame, recipe->key),
+        .parent = call->parent,
+        .pid = call->header.pid,
+        .hook = call->header.hook,
+        .flags = call->header.flags,
+        .outcome = numbered_value(frame, recipe->outcome) != 0,
+        .resets = resets,
+    };
+    struct kp_total first = {.min_ns = ~0ULL};
+
+    if (!bpf_map_lookup_elem(&totals, &key))
+        bpf_map_update_elem(&totals, &key, &first, BPF_NOEXIST);
+    struct kp_total *total = bpf_map_lookup_elem(&totals, &key);
+    if (!total) {
+        __sync_fetch_and_add(&calls_uncounted, 1);
+        return 0;
+    }
+    keep_extreme(&total->min_ns, call->duration_ns, true);
+    keep_extreme(&total->max_ns, call->duration_ns, false);
+    __sync_fetch_and_add(&total->total_ns, call->duration_ns);
+    __sync_fetch_and_add(&total->self_ns, call->self_ns);
+    __sync_fetch_and_add(&total->amount, numbered_value(frame, recipe->amount));
+    /* Last, since the reader takes a new count to mean that its sums are there. */
+    __sync_fetch_and_add(&total->count, 1);
+    __sync_fetch_and_add(&calls_totalled, 1);
+    return 0;
+}
+
+__noinline int send_call(struct frame *frame)
+{
+    const struct kp_recipe *recipe = frame ? recipe_of(frame) : NULL;
+    if (!recipe)
+        return 0;
+    __u64 count = recipe->count;
+    barrier_var(count);
+    if (count > KP_MAX_VALUES)
+        return 0;
+    __u64 size = __builtin_offsetof(struct kp_call, values) + count * sizeof(__u64);
+    __u64 fill = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA);
+
+    /* The last eighth is kept for the records that no total can stand in for. */
+    if (fill > ring_bytes - ring_bytes / 8 ||
+        bpf_ringbuf_output(&ring, &frame->call, size, ring_flags_at(fill)) != 0)
+        add_to_total(frame);
+    return 0;
+}
+
+static __always_inline void send_unfinished(struct frame *frame)
+{
+    frame->call.header.flags = frame->marks & MARK_JUMPED ? KP_CALL_UNTIMED : KP_CALL_UNFINISHED;
+    if (!(frame->marks & MARK_SILENT))
+        send_call(frame);
+}
+
+/* About the current task, or a child that it has just made. */
+__noinline int send_lifecycle(__u32 type, __u32 flags, __u32 pid, __u32 tid, __u32 parent_pid)
+{
+    struct kp_lifecycle record = {
+        .header = {.type = type, .flags = flags, .pid = pid, .tid = tid},
+        .parent_pid = parent_pid,
+    };
+
+    record.header.time_ns = bpf_ktime_get_ns();
+    bpf_get_current_comm(record.name, sizeof(record.name));
+    bpf_ringbuf_output(&ring, &record, sizeof(record),
+                       type == KP_RECORD_THREAD ? ring_flags() : BPF_RB_FORCE_WAKEUP);
+    return 0;
+}

@@ -1,0 +1,152 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/*
+ * A thread's open calls and spans. They live in task storage, because uprobe programs can be
+ * preempted. The first few are inline; deeper ones, and all of a goroutine's, spill to a hash map.
+ *
+ * Functions that are not static are verified once instead of at each call, which keeps the start
+ * quick. Old kernels cannot pass them a map value, so each finds the thread again by itself.
+ */
+#pragma once
+
+#include "x86.bpf.h"
+
+#define INLINE_CALLS 8
+#define INLINE_SPANS 4
+#define MAX_SPILLED 131072
+#define SPAN_INDEX (1U << 31)
+
+enum frame_marks {
+    MARK_JUMPED = 1,      /* it has taken a jump that may have left the function */
+    MARK_PATH_STORED = 2, /* the map of paths has its `path` */
+    MARK_SILENT = 4,      /* a span that is not to be reported: begun in a pause, or closed */
+};
+
+struct frame {
+    struct kp_call call; /* first, so that user space can read a spilled frame as a call */
+    __u64 position;      /* of its return address; from the stack's top in a goroutine */
+    __u64 return_address;
+    __u64 attributed_before_ns;
+    __u64 path;
+    __u64 key;
+    struct kp_hook hook;
+    __u64 marks;
+};
+
+struct nest {
+    __u32 calls;
+    __u32 spans;
+    /*
+     * The sum of the self times of all that has finished. A call's self time is its duration less
+     * the growth of this sum, so that each instant counts once.
+     */
+    __u64 attributed_ns;
+};
+
+struct thread {
+    struct ids ids;
+    struct nest nest;     /* while a goroutine's probe is handled, that goroutine's */
+    struct nest own_nest; /* and meanwhile the thread's */
+    __u64 goroutine;      /* 0 outside Go */
+    __u64 stack_top;      /* 0 outside Go */
+    __u64 position;       /* of the probe being handled */
+    __u64 now_ns;
+    __u64 jump_position; /* of the last announced jump to an entry */
+    __u32 jump_callee;   /* the hook that it enters */
+    __u32 jump_is_loop;
+    __u32 unrecorded_spans; /* open, but with no room to keep them */
+    union kp_cookie last_cookie;
+    union registers registers;
+    struct frame scratch;
+    struct frame frames[INLINE_CALLS + INLINE_SPANS];
+};
+
+MAP(threads, TASK_STORAGE, 0, int, struct thread, BPF_F_NO_PREALLOC);
+MAP(spilled, HASH, MAX_SPILLED, struct kp_spill_key, struct frame, BPF_F_NO_PREALLOC);
+MAP(goroutines, HASH, MAX_SPILLED / 4, struct kp_spill_key, struct nest, BPF_F_NO_PREALLOC);
+
+static __always_inline struct thread *this_thread(void)
+{
+    return bpf_task_storage_get(&threads, bpf_get_current_task_btf(), NULL, 0);
+}
+
+static __always_inline struct kp_spill_key spill_key(const struct thread *thread, __u32 index)
+{
+    return (struct kp_spill_key){thread->goroutine ?: thread->ids.tid, thread->ids.pid, index};
+}
+
+/* `index` is a call's depth, or a span's plus SPAN_INDEX. NULL if that frame spills. */
+static __always_inline struct frame *inline_frame(struct thread *thread, __u32 index)
+{
+    __u64 slot = index & ~SPAN_INDEX;
+
+    if (index & SPAN_INDEX)
+        slot += INLINE_CALLS;
+    else if (slot >= INLINE_CALLS)
+        return NULL;
+    barrier_var(slot);
+    if (slot >= INLINE_CALLS + INLINE_SPANS || thread->goroutine)
+        return NULL;
+    return &thread->frames[slot];
+}
+
+static __always_inline struct frame *frame_at(struct thread *thread, __u32 index)
+{
+    struct frame *frame = inline_frame(thread, index);
+    if (frame)
+        return frame;
+    struct kp_spill_key key = spill_key(thread, index);
+    return bpf_map_lookup_elem(&spilled, &key);
+}
+
+static __always_inline struct frame *top_call(struct thread *thread)
+{
+    return thread->nest.calls ? frame_at(thread, thread->nest.calls - 1) : NULL;
+}
+
+static __always_inline struct frame *top_span(struct thread *thread)
+{
+    return thread->nest.spans ? frame_at(thread, SPAN_INDEX + thread->nest.spans - 1) : NULL;
+}
+
+static __always_inline void release_frame(struct thread *thread, __u32 index)
+{
+    struct kp_spill_key key = spill_key(thread, index);
+
+    if (!inline_frame(thread, index))
+        bpf_map_delete_elem(&spilled, &key);
+}
+
+static __always_inline void pop_call(struct thread *thread)
+{
+    release_frame(thread, --thread->nest.calls);
+}
+
+static __always_inline void pop_span(struct thread *thread)
+{
+    release_frame(thread, SPAN_INDEX + --thread->nest.spans);
+}
+
+/* Makes the goroutine's calls the thread's for this hit; 0 puts the thread's own back. */
+__noinline int switch_goroutine(__u64 goroutine)
+{
+    struct thread *thread = this_thread();
+    if (!thread)
+        return 0;
+    struct kp_spill_key key = {goroutine ?: thread->goroutine, thread->ids.pid, 0};
+
+    if (goroutine) {
+        const struct nest *nest = bpf_map_lookup_elem(&goroutines, &key);
+
+        thread->own_nest = thread->nest;
+        thread->nest = nest ? *nest : (struct nest){};
+    } else {
+        if (thread->nest.calls)
+            bpf_map_update_elem(&goroutines, &key, &thread->nest, BPF_ANY);
+        else
+            bpf_map_delete_elem(&goroutines, &key);
+        thread->nest = thread->own_nest;
+    }
+    thread->goroutine = goroutine;
+    thread->stack_top = goroutine ? goroutine_stack_top(goroutine) : 0;
+    return 0;
+}

@@ -1,0 +1,152 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* The probe handlers. They know no vendor and no function: a cookie's site says what to do. */
+#include "exits.bpf.h"
+#include "lifecycle.bpf.h"
+#include "stack.bpf.h"
+
+#define SIGSTOP 19
+#define SIGURG 23
+#define JUMP_ROLES (KP_SITE_LOOP | KP_SITE_TAIL_CALL | KP_SITE_UNKNOWN_JUMP)
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+MAP(sites, ARRAY, KP_MAX_SITES, __u32, struct kp_site, BPF_F_MMAPABLE);
+
+volatile __u8 gates[KP_MAX_GATES];
+volatile __u32 probes_self;
+
+/* Makes the current thread's state, if its process is traced. */
+__noinline int adopt_thread(void)
+{
+    struct ids ids = current_ids();
+    if (ids.pid == own_pid ? !probes_self : !traced_process(ids.pid))
+        return 0;
+    struct thread *thread = bpf_task_storage_get(&threads, bpf_get_current_task_btf(), NULL,
+                                                 BPF_LOCAL_STORAGE_GET_F_CREATE);
+    if (!thread) {
+        __sync_fetch_and_add(&calls_uncounted, 1);
+        return 0;
+    }
+    thread->ids = ids;
+    return send_lifecycle(KP_RECORD_THREAD, 0, ids.pid, ids.tid, 0);
+}
+
+static __always_inline struct thread *traced_thread(void)
+{
+    struct thread *thread = this_thread();
+
+    if (thread && thread->ids.pid == own_pid)
+        return probes_self ? thread : NULL;
+    if (thread)
+        return is_outside_cgroup() ? NULL : thread;
+    adopt_thread();
+    return this_thread();
+}
+
+static __always_inline struct kp_site *open_site(union kp_cookie cookie)
+{
+    __u32 index = cookie.site;
+
+    return tracing != KP_STOPPED && gates[cookie.gate] ? bpf_map_lookup_elem(&sites, &index) : NULL;
+}
+
+/* The kernel runs an instruction's newest handler first. */
+static __always_inline bool was_just_handled(struct thread *thread, union kp_cookie cookie)
+{
+    union kp_cookie last = thread->last_cookie;
+
+    thread->last_cookie = cookie;
+    return last.site == cookie.site && last.generation > cookie.generation;
+}
+
+/*
+ * A started command waits here while its new code gets probes: its ptracer sees the signal and
+ * swallows it. Should the tool die first, SIGURG is ignored by default.
+ */
+__noinline int announce_mappings(__u32 pid, __u32 tid)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    const struct kp_process *process = bpf_map_lookup_elem(&processes, &pid);
+
+    forget_unwind_rules(pid);
+    send_lifecycle(KP_RECORD_MAPPINGS, 0, pid, tid, 0);
+    if (process && process->flags & KP_PROCESS_HELD && task->ptrace)
+        bpf_send_signal_thread(task->blocked.sig[0] & 1UL << (SIGURG - 1) ? SIGSTOP : SIGURG);
+    return 0;
+}
+
+static __always_inline void on_entry(struct pt_regs *regs, struct thread *thread, __u32 index)
+{
+    const struct kp_hook *hook = bpf_map_lookup_elem(&hooks, &index);
+    if (!hook)
+        return;
+    struct frame *frame = &thread->scratch;
+    frame->hook = *hook;
+    frame->marks = 0;
+    frame->call.stack = 0;
+    if (hook->recipe || hook->kind == KP_HOOK_SCOPE_END)
+        thread->registers.named = *regs;
+
+    if (hook->kind == KP_HOOK_LOADER) {
+        announce_mappings(thread->ids.pid, thread->ids.tid);
+        return;
+    }
+    if (hook->kind == KP_HOOK_SCOPE_END) {
+        thread->now_ns = bpf_ktime_get_ns();
+        close_span();
+        return;
+    }
+    if (!is_wanted(index, hook->flags, hook->family)) {
+        /* A span is opened all the same, so that its end does not close another. */
+        if (hook->kind != KP_HOOK_SCOPE_BEGIN)
+            return;
+        frame->marks = MARK_SILENT;
+    } else if (hook->flags & KP_HOOK_STACK) {
+        frame->call.stack =
+            take_stack(regs, thread->ids.pid, thread->ids.tid, !(hook->flags & KP_HOOK_USDT));
+    }
+    begin(index);
+}
+
+SEC("uprobe.s")
+int on_site(struct pt_regs *regs)
+{
+    union kp_cookie cookie = {bpf_get_attach_cookie(regs)};
+    struct kp_site *site = open_site(cookie);
+    struct thread *thread = site ? traced_thread() : NULL;
+    if (!thread || was_just_handled(thread, cookie))
+        return 0;
+
+    site->hits++;
+    if (site->roles & KP_SITE_GOROUTINE && current_goroutine(regs))
+        switch_goroutine(current_goroutine(regs));
+    thread->position = stack_pointer(regs) - thread->stack_top;
+    if (site->roles & KP_SITE_ENTRY)
+        on_entry(regs, thread, site->hook);
+    if (site->roles & KP_SITE_RETURN) {
+        thread->now_ns = bpf_ktime_get_ns();
+        thread->registers.named = *regs;
+        close_calls(site->hook, false);
+    }
+    if (site->roles & JUMP_ROLES && is_jump_taken(regs, site->condition))
+        on_jump(site->roles, site->hook, site->tail_callee);
+    if (thread->goroutine)
+        switch_goroutine(0);
+    return 0;
+}
+
+SEC("uretprobe.s")
+int on_return(struct pt_regs *regs)
+{
+    __u64 now_ns = bpf_ktime_get_ns();
+    const struct kp_site *site = open_site((union kp_cookie){bpf_get_attach_cookie(regs)});
+    struct thread *thread = this_thread();
+
+    if (!site || !thread)
+        return 0;
+    thread->position = stack_pointer(regs) - RETURN_ADDRESS_BYTES;
+    thread->now_ns = now_ns;
+    thread->registers.named = *regs;
+    close_calls(site->hook, true);
+    return 0;
+}

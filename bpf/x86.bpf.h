@@ -1,0 +1,81 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* All that the tracer knows of x86-64. */
+#pragma once
+
+#include "common.bpf.h"
+
+#define REGISTER_ARGUMENTS 6
+#define RETURN_ADDRESS_BYTES 8
+#define REGISTER_WORDS (sizeof(struct pt_regs) / sizeof(__u64))
+
+/* A copy of the register frame, which unlike the program's context may be indexed. */
+union registers {
+    struct pt_regs named;
+    __u64 words[REGISTER_WORDS];
+};
+
+static __always_inline __u64 user_word(__u64 address)
+{
+    __u64 word = 0;
+
+    bpf_probe_read_user(&word, sizeof(word), (void *)address);
+    return word;
+}
+
+static __always_inline __u64 stack_pointer(const struct pt_regs *regs)
+{
+    return regs->sp;
+}
+
+static __always_inline __u64 integer_result(const struct pt_regs *regs)
+{
+    return regs->ax;
+}
+
+/* At a function's entry, by the System V convention. */
+static __always_inline __u64 integer_argument(const struct pt_regs *regs, __u64 index)
+{
+    switch (index) {
+    case 0:
+        return regs->di;
+    case 1:
+        return regs->si;
+    case 2:
+        return regs->dx;
+    case 3:
+        return regs->cx;
+    case 4:
+        return regs->r8;
+    case 5:
+        return regs->r9;
+    default:
+        return user_word(regs->sp + RETURN_ADDRESS_BYTES + (index - REGISTER_ARGUMENTS) * 8);
+    }
+}
+
+static __always_inline __u64 current_goroutine(const struct pt_regs *regs)
+{
+    return regs->r14;
+}
+
+/* A goroutine starts with its stack's two bounds. */
+static __always_inline __u64 goroutine_stack_top(__u64 goroutine)
+{
+    return user_word(goroutine + 8);
+}
+
+/* An even condition code names a test of the flags, and the next odd one its opposite. */
+static __always_inline bool is_jump_taken(const struct pt_regs *regs, __u32 condition)
+{
+    __u64 flags = regs->flags;
+    __u64 carry = flags & 1;
+    __u64 parity = flags >> 2 & 1;
+    __u64 zero = flags >> 6 & 1;
+    __u64 sign = flags >> 7 & 1;
+    __u64 overflow = flags >> 11 & 1;
+    __u64 less = sign ^ overflow;
+    __u64 tests = overflow | carry << 1 | zero << 2 | (carry | zero) << 3 | sign << 4 |
+                  parity << 5 | less << 6 | (less | zero) << 7;
+
+    return condition == KP_ALWAYS || ((tests >> (condition >> 1 & 7)) ^ condition) & 1;
+}

@@ -33,8 +33,8 @@ struct marker {
 
 /* Blocks are a family of their own, so that a stray KPROF_END cannot close a KPROF_SCOPE. */
 static const struct marker kprof_markers[] = {
-    {"scope_begin", "tn", MARK_SPAN, KP_HOOK_SCOPE_BEGIN, .family = FAMILY_BLAS},
-    {"scope_end", "n", MARK_SPAN, KP_HOOK_SCOPE_END, .family = FAMILY_BLAS},
+    {"scope_begin", "tn", MARK_SPAN, KP_HOOK_SCOPE_BEGIN, .family = FAMILY_BLOCKS},
+    {"scope_end", "n", MARK_SPAN, KP_HOOK_SCOPE_END, .family = FAMILY_BLOCKS},
     {"begin", "t", MARK_SPAN, KP_HOOK_SCOPE_BEGIN, .family = FAMILY_MARKERS},
     {"end", "", MARK_SPAN, KP_HOOK_SCOPE_END, .family = FAMILY_MARKERS},
     {"work", "nnn", MARK_WORK, .kind = KP_HOOK_INSTANT},

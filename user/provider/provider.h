@@ -34,7 +34,7 @@ enum hook_family {
     FAMILY_OPENCL,
     FAMILY_CUDA,
     FAMILY_HEAP,
-    FAMILY_BLAS,
+    FAMILY_BLOCKS,
     FAMILY_MARKERS,
     FAMILY_NVTX,
     FAMILY_FIRST_USDT, /* plus the number of the --usdt option */
@@ -64,6 +64,9 @@ struct provider_host {
      * later one gets false, as does a function that cannot be probed safely (with a warning).
      */
     bool (*add_hook)(void *session, const struct hook *hook);
+
+    /* Only during `select`: the process whose mapping of the file led to it. */
+    const struct target *(*first_mapper)(void *session);
 
     /* The text behind a KP_FETCH_TEXT value, valid until the next call; NULL if it was lost. */
     const char *(*text)(void *session, uint64_t key);

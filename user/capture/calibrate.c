@@ -1,0 +1,143 @@
+#include "capture/calibrate.h"
+
+#include "base/clock.h"
+#include "capture/x86_specimens.h"
+
+#include <fcntl.h>
+#include <link.h>
+#include <math.h>
+#include <unistd.h>
+
+#define ROUNDS 8
+#define CALLS_PER_ROUND 16
+
+enum specimen {
+    ENTRY_ALONE = 1,
+    WITH_RETURN_PROBE,
+    WITH_EXIT_SITE,
+    EXIT_SITE,
+};
+
+struct round {
+    unsigned calls;
+    uint64_t reported_ns;
+};
+
+struct measurement {
+    double cost_ns;
+    double inside_ns;
+};
+
+static void on_record(void *self, const struct kp_header *record, size_t size)
+{
+    struct round *round = self;
+
+    (void)size;
+    if (record->type != KP_RECORD_CALL || record->flags)
+        return;
+    round->calls++;
+    round->reported_ns += ((const struct kp_call *)record)->duration_ns;
+}
+
+/* The best of several rounds, since a busy machine only ever adds time. */
+static bool measure(struct tracer *tracer, void (*function)(void), struct measurement *best)
+{
+    *best = (struct measurement){INFINITY, INFINITY};
+    for (int attempt = 0; attempt < ROUNDS; attempt++) {
+        struct round round = {0};
+        uint64_t start_ns = monotonic_ns();
+
+        for (int call = 0; call < CALLS_PER_ROUND; call++)
+            function();
+        best->cost_ns = MIN(best->cost_ns, (double)(monotonic_ns() - start_ns) / CALLS_PER_ROUND);
+        tracer_drain(tracer, on_record, &round);
+        if (round.calls != CALLS_PER_ROUND)
+            return false;
+        best->inside_ns = MIN(best->inside_ns, (double)round.reported_ns / CALLS_PER_ROUND);
+    }
+    return true;
+}
+
+/* The first object is the program. Turns an address in it into an offset in its file. */
+static int to_file_offset(struct dl_phdr_info *program, size_t size, void *place)
+{
+    uint64_t *address = place;
+
+    (void)size;
+    for (int i = 0; i < program->dlpi_phnum; i++) {
+        const Elf64_Phdr *segment = &program->dlpi_phdr[i];
+        uint64_t into = *address - program->dlpi_addr - segment->p_vaddr;
+
+        if (segment->p_type == PT_LOAD && into < segment->p_filesz) {
+            *address = segment->p_offset + into;
+            break;
+        }
+    }
+    return 1;
+}
+
+static struct probe own_probe(void (*code)(void), enum specimen site, bool on_return)
+{
+    struct probe probe = {.offset = (uintptr_t)code, .site = site, .on_return = on_return};
+
+    dl_iterate_phdr(to_file_offset, &probe.offset);
+    return probe;
+}
+
+static struct probe_set *probe_specimens(struct tracer *tracer, struct linker *linker,
+                                         GError **error)
+{
+    const struct tracer_tables *tables = tracer_tables(tracer);
+    struct probe probes[] = {
+        own_probe(specimen_entry_alone, ENTRY_ALONE, false),
+        own_probe(specimen_with_return_probe, WITH_RETURN_PROBE, false),
+        own_probe(specimen_with_return_probe, WITH_RETURN_PROBE, true),
+        own_probe(specimen_with_exit_site, WITH_EXIT_SITE, false),
+        own_probe(specimen_exit_site, EXIT_SITE, false),
+    };
+
+    tables->hooks[ENTRY_ALONE].kind = KP_HOOK_INSTANT;
+    tables->hooks[WITH_RETURN_PROBE].flags = KP_HOOK_RETURN_PROBE;
+    for (int hook = ENTRY_ALONE; hook <= WITH_EXIT_SITE; hook++)
+        tables->sites[hook] = (struct kp_site){.hook = (uint16_t)hook, .roles = KP_SITE_ENTRY};
+    tables->sites[EXIT_SITE] = (struct kp_site){.hook = WITH_EXIT_SITE, .roles = KP_SITE_RETURN};
+
+    int program = open("/proc/self/exe", O_PATH | O_CLOEXEC);
+    struct probe_set *set = probe_set_attach(linker, program, probes, G_N_ELEMENTS(probes),
+                                             (struct reach){getpid(), getpid()}, error);
+    close(program);
+    return set;
+}
+
+bool calibrate(struct tracer *tracer, struct linker *linker, struct probe_costs *costs,
+               GError **error)
+{
+    g_autoptr(GError) cause = NULL;
+    struct probe_set *set = probe_specimens(tracer, linker, &cause);
+    if (!set)
+        return fail(error, "cannot attach a probe: %s", cause ? cause->message : "is /proc ours?");
+
+    struct measurement entry;
+    struct measurement return_probe;
+    struct measurement exit_site;
+
+    probe_set_open(set);
+    tracer_set_state(tracer, KP_RUNNING);
+    tracer_probe_self(tracer, true);
+    bool fired = measure(tracer, specimen_entry_alone, &entry) &&
+                 measure(tracer, specimen_with_return_probe, &return_probe) &&
+                 measure(tracer, specimen_with_exit_site, &exit_site);
+    tracer_set_state(tracer, KP_STOPPED);
+    tracer_probe_self(tracer, false);
+    probe_set_free(set);
+    if (!fired)
+        return fail(error, "probes attach but do not fire; `kprof-bpf doctor` tells more");
+    *costs = (struct probe_costs){
+        .emulated_ns = entry.cost_ns,
+        .stepped_ns = MAX(exit_site.cost_ns - entry.cost_ns, entry.cost_ns),
+        .return_probe_ns = MAX(return_probe.cost_ns - entry.cost_ns, 0),
+        .inside_with_return_probe_ns = return_probe.inside_ns,
+        .inside_with_exit_site_ns = exit_site.inside_ns,
+    };
+    return true;
+}

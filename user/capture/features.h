@@ -1,0 +1,16 @@
+/* What this kernel and our privileges allow. */
+#pragma once
+
+#include "base/error.h"
+
+/* libbpf 1.1 and its headers do not know this attach type. */
+#define ATTACH_UPROBE_MULTI 48
+
+bool has_capability(int capability);
+
+/* Each fails with the cause and its fix. */
+bool check_privileges(GError **error);
+bool check_btf(GError **error);
+
+/* Whether one link can hold many probes and confine them to a whole process. */
+bool has_uprobe_multi(void);

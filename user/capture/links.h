@@ -1,0 +1,30 @@
+/* The two ways to put a BPF program on instructions of a file. Both give a link or -errno. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+struct link_site {
+    uint64_t offset;
+    uint64_t semaphore_offset;
+    uint64_t cookie;
+};
+
+/* uprobe_multi. `pid` is a process whose main thread lives, or 0 for all. */
+int link_many(int program, const char *path, const struct link_site *sites, size_t count,
+              bool on_return, pid_t pid);
+
+/* A perf event. It covers the process of thread `tid` while that thread lives, or with 0 all. */
+int link_one(int program, const char *path, const struct link_site *site, bool on_return,
+             pid_t tid);
+
+/* Closing a link waits for the kernel's grace periods, so threads do it side by side. */
+struct closer;
+
+struct closer *closer_new(void);
+void closer_add(struct closer *closer, int link);
+unsigned closer_pending(const struct closer *closer);
+
+/* Waits until all are closed. */
+void closer_free(struct closer *closer);

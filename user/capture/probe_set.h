@@ -1,0 +1,42 @@
+/* Probes on one file that start and stop counting together. */
+#pragma once
+
+#include "capture/links.h"
+#include "capture/tracer.h"
+
+struct probe {
+    uint64_t offset;
+    uint64_t semaphore_offset;
+    uint32_t site;
+    bool on_return;
+    bool is_refused; /* set by probe_set_attach: the kernel will not probe this instruction */
+};
+
+/* Whose probes they are. */
+struct reach {
+    pid_t pid;    /* 0: every process */
+    pid_t anchor; /* a live thread of it */
+};
+
+/* Work that may take long, for a progress line. */
+struct progress_listener {
+    void (*show)(const char *what, double fraction);
+};
+
+struct linker;
+
+struct linker *linker_new(struct tracer *tracer, struct progress_listener listener);
+
+/* Waits until the probes of freed sets are gone, but for no longer than `patience_ns`. */
+void linker_settle(struct linker *linker, uint64_t patience_ns);
+void linker_free(struct linker *linker);
+
+struct probe_set;
+
+/* The probes count from probe_set_open on. NULL without an error if the process has gone. */
+struct probe_set *probe_set_attach(struct linker *linker, int file, struct probe *probes,
+                                   size_t count, struct reach reach, GError **error);
+void probe_set_open(struct probe_set *set);
+
+/* Stops counting at once; the probes leave in the background. */
+void probe_set_free(struct probe_set *set);

@@ -1,0 +1,94 @@
+#include "capture/totals.h"
+
+struct totals {
+    struct tracer *tracer;
+    struct map_access maps;
+    total_handler *handle;
+    void *self;
+    GHashTable *reported; /* a key's GBytes to its struct kp_total */
+    struct tracer_losses losses;
+    uint64_t resets;
+};
+
+struct totals *totals_new(struct tracer *tracer, total_handler *handle, void *self)
+{
+    struct totals *totals = g_new(struct totals, 1);
+
+    *totals = (struct totals){
+        .tracer = tracer,
+        .maps = tracer_maps(tracer),
+        .handle = handle,
+        .self = self,
+        .reported = g_hash_table_new_full(g_bytes_hash, g_bytes_equal,
+                                          (GDestroyNotify)g_bytes_unref, g_free),
+    };
+    return totals;
+}
+
+void totals_free(struct totals *totals)
+{
+    if (!totals)
+        return;
+    g_hash_table_unref(totals->reported);
+    g_free(totals);
+}
+
+static void read_entry(struct totals *totals, const struct kp_total_key *key)
+{
+    g_autoptr(GBytes) bytes = g_bytes_new(key, sizeof(*key));
+    const struct kp_total *known = g_hash_table_lookup(totals->reported, bytes);
+    struct kp_total before = known ? *known : (struct kp_total){0};
+    struct kp_total now;
+
+    if (key->resets != totals->resets) {
+        totals->maps.remove(totals->maps.self, "totals", key);
+        return;
+    }
+    if (!totals->maps.lookup(totals->maps.self, "totals", key, &now) || now.count == before.count)
+        return;
+    g_hash_table_insert(totals->reported, g_steal_pointer(&bytes), g_memdup2(&now, sizeof(now)));
+    now.count -= before.count;
+    now.total_ns -= before.total_ns;
+    now.self_ns -= before.self_ns;
+    now.amount -= before.amount;
+    totals->handle(totals->self, key, &now);
+}
+
+struct tracer_losses totals_read(struct totals *totals)
+{
+    struct tracer_losses now = tracer_losses(totals->tracer);
+    struct tracer_losses gain = {now.totalled - totals->losses.totalled,
+                                 now.uncounted - totals->losses.uncounted};
+
+    totals->losses = now;
+    if (gain.totalled) {
+        g_autoptr(GArray) keys = tracer_total_keys(totals->tracer);
+
+        for (guint i = 0; i < keys->len; i++)
+            read_entry(totals, &g_array_index(keys, struct kp_total_key, i));
+    }
+    return gain;
+}
+
+void totals_reset(struct totals *totals)
+{
+    totals->resets = tracer_reset_totals(totals->tracer);
+    totals->losses = tracer_losses(totals->tracer);
+    g_hash_table_remove_all(totals->reported);
+}
+
+void totals_forget(struct totals *totals, pid_t pid)
+{
+    GHashTableIter each;
+    gpointer bytes = NULL;
+
+    g_hash_table_iter_init(&each, totals->reported);
+    while (g_hash_table_iter_next(&each, &bytes, NULL)) {
+        const struct kp_total_key *key = g_bytes_get_data(bytes, NULL);
+
+        if (key->pid != (uint32_t)pid)
+            continue;
+        totals->maps.remove(totals->maps.self, "totals", key);
+        g_hash_table_iter_remove(&each);
+    }
+}

@@ -1,0 +1,245 @@
+/* Loads the BPF object and gives access to its maps. */
+#include "capture/features.h"
+#include "capture/tracer_private.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+static int print_everything(enum libbpf_print_level level, const char *format, va_list args)
+{
+    return level == LIBBPF_DEBUG ? 0 : vfprintf(stderr, format, args);
+}
+
+static uint64_t inode_of(const char *path)
+{
+    struct stat file;
+
+    return path && stat(path, &file) == 0 ? file.st_ino : 0;
+}
+
+static struct tracer_bpf *open_object(const struct tracer_options *options)
+{
+    struct tracer_bpf *bpf = tracer_bpf__open();
+
+    if (!bpf)
+        return NULL;
+    bpf->rodata->own_pid = (uint32_t)getpid();
+    bpf->rodata->own_pid_namespace = (uint32_t)inode_of("/proc/self/ns/pid");
+    bpf->rodata->cgroup_id = inode_of(options->cgroup);
+    bpf->rodata->scope = options->scope;
+    bpf->rodata->ring_bytes = options->ring_bytes;
+    bpf_map__set_max_entries(bpf->maps.ring, (uint32_t)options->ring_bytes);
+    return bpf;
+}
+
+/* A program is loaded for one kind of link, so the other kind needs a copy. */
+static struct tracer_bpf *load_more(const struct tracer *tracer, bool for_sampling)
+{
+    struct tracer_bpf *bpf = open_object(&tracer->options);
+    struct bpf_program *program = NULL;
+    struct bpf_map *map = NULL;
+
+    if (!bpf)
+        return NULL;
+    bpf_object__for_each_program (program, bpf->obj) {
+        bool is_probe = program == bpf->progs.on_site || program == bpf->progs.on_return;
+
+        bpf_program__set_autoload(program,
+                                  for_sampling ? program == bpf->progs.on_cpu_sample : is_probe);
+    }
+    const struct bpf_map *shared = NULL;
+    bpf_object__for_each_map (map, bpf->obj) {
+        shared = bpf_object__next_map(tracer->bpf->obj, shared);
+        bpf_map__reuse_fd(map, bpf_map__fd(shared));
+    }
+    if (bpf_object__load(bpf->obj) == 0)
+        return bpf;
+    tracer_bpf__destroy(bpf);
+    return NULL;
+}
+
+int tracer_probe_program(struct tracer *tracer, bool on_return, bool for_uprobe_multi)
+{
+    struct tracer_bpf *bpf = tracer->bpf;
+
+    if (for_uprobe_multi != tracer->uses_uprobe_multi) {
+        if (!tracer->perf_probes)
+            tracer->perf_probes = load_more(tracer, false);
+        bpf = tracer->perf_probes;
+    }
+    return bpf ? bpf_program__fd(on_return ? bpf->progs.on_return : bpf->progs.on_site) : -1;
+}
+
+int tracer_sampling_program(struct tracer *tracer)
+{
+    if (!tracer->sampling)
+        tracer->sampling = load_more(tracer, true);
+    return tracer->sampling ? bpf_program__fd(tracer->sampling->progs.on_cpu_sample) : -1;
+}
+
+static const struct bpf_map *map_named(void *self, const char *name)
+{
+    const struct tracer *tracer = self;
+    const struct bpf_map *map = bpf_object__find_map_by_name(tracer->bpf->obj, name);
+
+    g_assert(map);
+    return map;
+}
+
+static bool map_lookup(void *self, const char *map, const void *key, void *value)
+{
+    return bpf_map_lookup_elem(bpf_map__fd(map_named(self, map)), key, value) == 0;
+}
+
+static bool map_update(void *self, const char *map, const void *key, const void *value)
+{
+    return bpf_map_update_elem(bpf_map__fd(map_named(self, map)), key, value, BPF_ANY) == 0;
+}
+
+static bool map_remove(void *self, const char *map, const void *key)
+{
+    return bpf_map_delete_elem(bpf_map__fd(map_named(self, map)), key) == 0;
+}
+
+static size_t array_bytes(const struct bpf_map *map)
+{
+    return (size_t)bpf_map__max_entries(map) * ((bpf_map__value_size(map) + 7) / 8 * 8);
+}
+
+static void *map_memory(void *self, const char *name)
+{
+    struct tracer *tracer = self;
+    const struct bpf_map *map = map_named(self, name);
+    void *memory = g_hash_table_lookup(tracer->memories, map);
+
+    if (memory)
+        return memory;
+    memory = mmap(NULL, array_bytes(map), PROT_READ | PROT_WRITE, MAP_SHARED, bpf_map__fd(map), 0);
+    if (memory == MAP_FAILED)
+        g_error("cannot map the BPF array %s: %s", name, g_strerror(errno));
+    g_hash_table_insert(tracer->memories, (gpointer)map, memory);
+    return memory;
+}
+
+struct map_access tracer_maps(struct tracer *tracer)
+{
+    return (struct map_access){tracer, map_lookup, map_update, map_remove, map_memory};
+}
+
+static bool explain_load_failure(int code, GError **error)
+{
+    struct utsname system = {0};
+
+    uname(&system);
+    if (code == EPERM)
+        return fail(error, "the kernel does not let us load BPF programs; run it with sudo, and "
+                           "in a container grant CAP_SYS_ADMIN. `kprof-bpf doctor` tells more");
+    return fail(error,
+                "Linux %s refused the BPF programs (%s); 6.1 or later is needed. "
+                "`kprof-bpf doctor` tells more, and --verbose shows the kernel's words",
+                system.release, g_strerror(code));
+}
+
+static bool load(struct tracer *tracer, GError **error)
+{
+    struct tracer_bpf *bpf = tracer->bpf = open_object(&tracer->options);
+
+    if (!bpf)
+        return explain_load_failure(errno, error);
+    tracer->uses_uprobe_multi = !tracer->options.avoids_uprobe_multi && has_uprobe_multi();
+    if (tracer->uses_uprobe_multi) {
+        bpf_program__set_expected_attach_type(bpf->progs.on_site, ATTACH_UPROBE_MULTI);
+        bpf_program__set_expected_attach_type(bpf->progs.on_return, ATTACH_UPROBE_MULTI);
+    }
+    bpf_program__set_autoload(bpf->progs.on_cpu_sample, false);
+    int result = tracer_bpf__load(bpf);
+    if (result != 0)
+        return explain_load_failure(-result, error);
+    result = tracer_bpf__attach(bpf);
+    return result == 0 || explain_load_failure(-result, error);
+}
+
+struct tracer *tracer_open(const struct tracer_options *options, GError **error)
+{
+    if (!check_privileges(error) || !check_btf(error))
+        return NULL;
+    struct tracer *tracer = g_new0(struct tracer, 1);
+
+    tracer->options = *options;
+    tracer->memories = g_hash_table_new(NULL, NULL);
+    libbpf_set_print(options->is_verbose ? print_everything : NULL);
+    if (!load(tracer, error) || !open_ring(tracer, error)) {
+        tracer_close(tracer);
+        return NULL;
+    }
+    tracer->tables = (struct tracer_tables){
+        .hooks = map_memory(tracer, "hooks"),
+        .sites = map_memory(tracer, "sites"),
+        .recipes = map_memory(tracer, "recipes"),
+        .gates = tracer->bpf->bss->gates,
+    };
+    return tracer;
+}
+
+static void unmap_array(gpointer map, gpointer memory, gpointer unused)
+{
+    (void)unused;
+    munmap(memory, array_bytes(map));
+}
+
+void tracer_close(struct tracer *tracer)
+{
+    if (!tracer)
+        return;
+    close_ring(tracer);
+    g_hash_table_foreach(tracer->memories, unmap_array, NULL);
+    g_hash_table_unref(tracer->memories);
+    struct tracer_bpf *objects[] = {tracer->sampling, tracer->perf_probes, tracer->bpf};
+    for (size_t i = 0; i < G_N_ELEMENTS(objects); i++)
+        tracer_bpf__destroy(objects[i]);
+    g_free(tracer);
+}
+
+const struct tracer_tables *tracer_tables(const struct tracer *tracer)
+{
+    return &tracer->tables;
+}
+
+void tracer_set_state(struct tracer *tracer, enum kp_state state)
+{
+    tracer->bpf->bss->tracing = state;
+}
+
+void tracer_probe_self(struct tracer *tracer, bool is_probed)
+{
+    tracer->bpf->bss->probes_self = is_probed;
+}
+
+bool tracer_uses_uprobe_multi(const struct tracer *tracer)
+{
+    return tracer->uses_uprobe_multi;
+}
+
+bool tracer_add_process(struct tracer *tracer, pid_t pid, const struct kp_process *process)
+{
+    return map_update(tracer, "processes", &pid, process);
+}
+
+bool tracer_read_process(struct tracer *tracer, pid_t pid, struct kp_process *process)
+{
+    return map_lookup(tracer, "processes", &pid, process);
+}
+
+void tracer_change_process(struct tracer *tracer, pid_t pid, const struct kp_process *process)
+{
+    bpf_map_update_elem(bpf_map__fd(tracer->bpf->maps.processes), &pid, process, BPF_EXIST);
+}
+
+void tracer_remove_process(struct tracer *tracer, pid_t pid)
+{
+    map_remove(tracer, "processes", &pid);
+}

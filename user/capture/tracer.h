@@ -1,0 +1,71 @@
+/* The loaded BPF programs: their tables, their state and what they send. */
+#pragma once
+
+#include "base/error.h"
+#include "kprof/records.h"
+#include "stack/stacks.h"
+
+struct tracer_options {
+    enum kp_scope scope;
+    const char *cgroup; /* its folder, for KP_SCOPE_CGROUP */
+    size_t ring_bytes;  /* a power of two */
+    bool avoids_uprobe_multi;
+    bool is_verbose; /* libbpf's own messages go to standard error */
+};
+
+/* Shared with BPF: a store takes effect at once. */
+struct tracer_tables {
+    struct kp_hook *hooks;
+    struct kp_site *sites;
+    struct kp_recipe *recipes;
+    volatile uint8_t *gates;
+};
+
+struct tracer;
+
+struct tracer *tracer_open(const struct tracer_options *options, GError **error);
+void tracer_close(struct tracer *tracer);
+
+const struct tracer_tables *tracer_tables(const struct tracer *tracer);
+struct map_access tracer_maps(struct tracer *tracer);
+void tracer_set_state(struct tracer *tracer, enum kp_state state);
+/* The tool's own probe hits are ignored, except while it calibrates. */
+void tracer_probe_self(struct tracer *tracer, bool is_probed);
+bool tracer_uses_uprobe_multi(const struct tracer *tracer);
+
+/* The descriptor of a program. Those that most runs do without are loaded now; -1 if that fails. */
+int tracer_probe_program(struct tracer *tracer, bool on_return, bool for_uprobe_multi);
+int tracer_sampling_program(struct tracer *tracer);
+
+/* A process that is not there is not added by a change, since it has exited. */
+bool tracer_add_process(struct tracer *tracer, pid_t pid, const struct kp_process *process);
+bool tracer_read_process(struct tracer *tracer, pid_t pid, struct kp_process *process);
+void tracer_change_process(struct tracer *tracer, pid_t pid, const struct kp_process *process);
+void tracer_remove_process(struct tracer *tracer, pid_t pid);
+
+typedef void record_handler(void *self, const struct kp_header *record, size_t size);
+
+/* Becomes readable, edge-triggered, when the ring wants draining before the reader's next turn. */
+int tracer_wakeup_fd(const struct tracer *tracer);
+
+/* Hands over every record that was begun before this call. */
+void tracer_drain(struct tracer *tracer, record_handler *handle, void *self);
+
+/* Once the probes are gone: drains the ring and reports the calls that are still open. */
+void tracer_flush(struct tracer *tracer, record_handler *handle, void *self);
+
+/* Reports and frees the open calls of a dead process's goroutines. */
+void tracer_flush_goroutines(struct tracer *tracer, pid_t pid, record_handler *handle, void *self);
+
+struct tracer_losses {
+    uint64_t totalled; /* calls that met a full ring and went into the map of totals */
+    uint64_t uncounted;
+};
+
+struct tracer_losses tracer_losses(const struct tracer *tracer);
+
+/* The keys (struct kp_total_key) of the map of totals. */
+GArray *tracer_total_keys(struct tracer *tracer);
+
+/* Starts new totals, and returns the `resets` of their keys. */
+uint64_t tracer_reset_totals(struct tracer *tracer);

@@ -1,0 +1,27 @@
+/* What the files that implement tracer.h share. */
+#pragma once
+
+#include "capture/tracer.h"
+
+#include "tracer.skel.h"
+
+struct tracer {
+    struct tracer_options options;
+    struct tracer_bpf *bpf;
+    /* Loaded on demand, over the same maps. */
+    struct tracer_bpf *perf_probes;
+    struct tracer_bpf *sampling;
+    bool uses_uprobe_multi;
+    struct tracer_tables tables;
+    GHashTable *memories; /* struct bpf_map * to its mapping */
+
+    struct ring_buffer *ring;
+    const volatile uint64_t *consumed;
+    const volatile uint64_t *produced;
+    uint64_t drain_until;
+    record_handler *handle;
+    void *handler_self;
+};
+
+bool open_ring(struct tracer *tracer, GError **error);
+void close_ring(struct tracer *tracer);

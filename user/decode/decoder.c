@@ -1,0 +1,188 @@
+#include "decode/decoder.h"
+
+#include "base/clock.h"
+#include "decode/nesting.h"
+#include "decode/probe_time.h"
+
+#define KNOWN_TEXTS_MAX 16384
+
+struct decoder {
+    struct map_access maps;
+    const struct planner *planner;
+    struct stacks *stacks;
+    const struct provider_host *host;
+    struct nesting *nesting;
+    GHashTable *texts;
+    GHashTable *measured; /* hook << 32 | operation */
+    uint32_t last_operation[KP_MAX_HOOKS];
+    struct probe_time probe_time;
+};
+
+struct decoder *decoder_new(struct tracer *tracer, const struct planner *planner,
+                            struct stacks *stacks, const struct provider_host *host)
+{
+    struct decoder *decoder = g_new0(struct decoder, 1);
+
+    decoder->maps = tracer_maps(tracer);
+    decoder->planner = planner;
+    decoder->stacks = stacks;
+    decoder->host = host;
+    decoder->nesting = nesting_new(&decoder->maps, planner, stacks, host->catalog);
+    decoder->texts = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    decoder->measured = g_hash_table_new(NULL, NULL);
+    return decoder;
+}
+
+void decoder_free(struct decoder *decoder)
+{
+    if (!decoder)
+        return;
+    nesting_free(decoder->nesting);
+    g_hash_table_unref(decoder->texts);
+    g_hash_table_unref(decoder->measured);
+    g_free(decoder);
+}
+
+const char *decoder_text(struct decoder *decoder, uint64_t key)
+{
+    char *text = g_hash_table_lookup(decoder->texts, GSIZE_TO_POINTER(key));
+    if (text || !key)
+        return text;
+
+    char stored[KP_TEXT_MAX + 1] = {0};
+    if (!decoder->maps.lookup(decoder->maps.self,
+                              key & KP_TEXT_IS_LONG ? "long_texts" : "short_texts", &key, stored))
+        return NULL;
+    if (g_hash_table_size(decoder->texts) >= KNOWN_TEXTS_MAX)
+        g_hash_table_remove_all(decoder->texts);
+    text = g_strdup(stored);
+    g_hash_table_insert(decoder->texts, GSIZE_TO_POINTER(key), text);
+    return text;
+}
+
+static void send_dropped(const struct decoder *decoder, uint32_t operation)
+{
+    sink_send(
+        &decoder->host->sink,
+        &(struct event){.type = EVENT_DROPPED, .operation = operation, .time_ns = monotonic_ns()});
+}
+
+static uint32_t operation_of(struct decoder *decoder, const struct target *target, uint32_t id,
+                             uint64_t key)
+{
+    const struct planned_hook *hook = planner_hook(decoder->planner, id);
+
+    if (hook->row.flags & KP_HOOK_QUIET || hook->row.kind == KP_HOOK_INSTANT ||
+        !hook->provider.calls->operation)
+        return 0;
+    uint32_t operation =
+        hook->provider.calls->operation(hook->provider.self, target, hook->detail, key);
+    if (operation && operation != decoder->last_operation[id]) {
+        decoder->last_operation[id] = operation;
+        if (g_hash_table_add(decoder->measured, GSIZE_TO_POINTER((uint64_t)id << 32 | operation)) &&
+            hook->row.flags & KP_HOOK_DROPPED)
+            send_dropped(decoder, operation);
+    }
+    return operation;
+}
+
+static uint32_t call_flags(uint8_t record_flags)
+{
+    return (record_flags & KP_CALL_UNFINISHED ? CALL_UNFINISHED : 0) |
+           (record_flags & KP_CALL_UNTIMED ? CALL_UNTIMED : 0) |
+           (record_flags & KP_CALL_RESUMED ? CALL_RESUMED : 0);
+}
+
+static void charge_probes(struct decoder *decoder, const struct planned_hook *hook,
+                          const struct event *event, uint8_t record_flags, uint64_t calls)
+{
+    const struct provider_host *host = decoder->host;
+
+    if (record_flags & (KP_CALL_UNFINISHED | KP_CALL_UNTIMED))
+        return;
+    probe_time_add(&decoder->probe_time, &host->sink, event->process, event->operation,
+                   (struct probe_cost_event){.own_ns = calls * hook->inside_ns});
+    if (event->parent)
+        probe_time_add(&decoder->probe_time, &host->sink, event->process,
+                       catalog_path(host->catalog, event->parent)->operation,
+                       (struct probe_cost_event){.children_ns = calls * hook->outside_ns});
+}
+
+static uint32_t callers_of(struct decoder *decoder, const struct target *target,
+                           const struct planned_hook *hook, const struct kp_call *call)
+{
+    uint32_t stack = call->stack ? stacks_resolve(decoder->stacks, target->pid, call->stack) : 0;
+
+    /* At a function's entry the innermost frame is the operation itself. */
+    if (stack && !(hook->row.flags & KP_HOOK_USDT))
+        stack = catalog_stack(decoder->host->catalog, stack)->callers;
+    return nesting_add_spans(decoder->nesting, target, call->parent, stack);
+}
+
+void decoder_call(struct decoder *decoder, const struct target *target, const struct kp_call *call)
+{
+    const struct planned_hook *hook = planner_hook(decoder->planner, call->header.hook);
+    uint64_t key = hook->key_value ? call->values[hook->key_value - 1] : 0;
+    struct hit hit = {
+        .target = target,
+        .detail = hook->detail,
+        .call = call,
+        .event = {.type = EVENT_CALL,
+                  .process = target->process,
+                  .operation = operation_of(decoder, target, call->header.hook, key),
+                  .parent = nesting_path(decoder->nesting, target, call->parent),
+                  .stack = callers_of(decoder, target, hook, call),
+                  .tid = call->header.tid,
+                  .time_ns = call->header.time_ns,
+                  .call = {.duration_ns = call->duration_ns,
+                           .self_ns = call->self_ns,
+                           .flags = call_flags(call->header.flags)}},
+    };
+
+    charge_probes(decoder, hook, &hit.event, call->header.flags, 1);
+    hook->provider.calls->hit(hook->provider.self, &hit);
+}
+
+void decoder_total(struct decoder *decoder, const struct target *target,
+                   const struct kp_total_key *key, const struct kp_total *total)
+{
+    const struct planned_hook *hook = planner_hook(decoder->planner, key->hook);
+    struct hit_total hits = {
+        .target = target,
+        .detail = hook->detail,
+        .key = key->key,
+        .amount = total->amount,
+        .outcome = key->outcome,
+        .event = {.type = EVENT_TOTAL,
+                  .process = target->process,
+                  .operation = operation_of(decoder, target, key->hook, key->key),
+                  .parent = nesting_path(decoder->nesting, target, key->parent),
+                  .time_ns = monotonic_ns(),
+                  .total = {.count = total->count,
+                            .total_ns = total->total_ns,
+                            .self_ns = total->self_ns,
+                            .min_ns = total->min_ns,
+                            .max_ns = total->max_ns,
+                            .flags = call_flags(key->flags)}},
+    };
+
+    charge_probes(decoder, hook, &hits.event, key->flags, total->count);
+    if (hook->provider.calls->total)
+        hook->provider.calls->total(hook->provider.self, &hits);
+}
+
+void decoder_flush(struct decoder *decoder)
+{
+    probe_time_flush(&decoder->probe_time, &decoder->host->sink);
+}
+
+void decoder_drop(struct decoder *decoder, uint32_t hook)
+{
+    GHashTableIter each;
+    gpointer pair = NULL;
+
+    g_hash_table_iter_init(&each, decoder->measured);
+    while (g_hash_table_iter_next(&each, &pair, NULL))
+        if (GPOINTER_TO_SIZE(pair) >> 32 == hook)
+            send_dropped(decoder, (uint32_t)GPOINTER_TO_SIZE(pair));
+}

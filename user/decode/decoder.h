@@ -1,0 +1,26 @@
+/* Turns call records and totals into hits, and hands each to the provider of its hook. */
+#pragma once
+
+#include "select/planner.h"
+#include "stack/stacks.h"
+
+struct decoder;
+
+struct decoder *decoder_new(struct tracer *tracer, const struct planner *planner,
+                            struct stacks *stacks, const struct provider_host *host);
+void decoder_free(struct decoder *decoder);
+
+void decoder_call(struct decoder *decoder, const struct target *target, const struct kp_call *call);
+
+/* A hook's calls that met a full ring. */
+void decoder_total(struct decoder *decoder, const struct target *target,
+                   const struct kp_total_key *key, const struct kp_total *total);
+
+/* Sends what is reported in batches. */
+void decoder_flush(struct decoder *decoder);
+
+/* Marks the operations that were measured through the hook as partial. */
+void decoder_drop(struct decoder *decoder, uint32_t hook);
+
+/* Behind provider_host.text. */
+const char *decoder_text(struct decoder *decoder, uint64_t key);

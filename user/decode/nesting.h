@@ -1,0 +1,18 @@
+/* Resolves the traced calls and spans around a record into a path, and puts spans into stacks. */
+#pragma once
+
+#include "select/planner.h"
+#include "stack/stacks.h"
+
+struct nesting;
+
+struct nesting *nesting_new(const struct map_access *maps, const struct planner *planner,
+                            struct stacks *stacks, struct catalog *catalog);
+void nesting_free(struct nesting *nesting);
+
+/* The catalog's path for a record's `parent`; 0 for none, or if BPF has forgotten it. */
+uint32_t nesting_path(struct nesting *nesting, const struct target *target, uint64_t parent);
+
+/* The stack with a frame for each span around it, in the place where that span began. */
+uint32_t nesting_add_spans(struct nesting *nesting, const struct target *target, uint64_t parent,
+                           uint32_t stack);

@@ -1,0 +1,28 @@
+/* The plans that are attached to one process, or to all. */
+#pragma once
+
+#include "select/planner.h"
+
+struct attach_tools {
+    struct linker *linker;
+    struct planner *planner;
+    const struct provider_host *host;
+};
+
+struct attachments;
+
+/* `pid` 0 means every process. */
+struct attachments *attachments_new(const struct attach_tools *tools, pid_t pid);
+void attachments_free(struct attachments *attachments);
+
+/* Whether it had to be attached, and was. A failure becomes a warning. */
+bool attachments_add(struct attachments *attachments, struct plan *plan);
+
+/* Takes out the probes of dropped hooks, without a gap for the others. */
+void attachments_update(struct attachments *attachments);
+
+/* Attaches everything anew, by way of a thread that is alive now. */
+void attachments_renew(struct attachments *attachments);
+
+/* The thread that the probes are tied to. */
+pid_t attachments_anchor(const struct attachments *attachments);

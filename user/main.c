@@ -1,6 +1,75 @@
 #include "cli/commands.h"
 
-int main(void)
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+static const struct subcommand {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *about;
+} subcommands[] = {
+    {"record", command_record, "trace, then report (the default)"},
+    {"list", command_list, "what can be traced"},
+    {"peak", command_peak, "what each OpenCL device can reach"},
+};
+
+static void print_overview(FILE *stream)
 {
-    return STATUS_USAGE;
+    fputs("Usage: kprof-bpf [COMMAND] [OPTIONS]\n"
+          "Shows which GPU kernels, transfers and functions take a process's time.\n\n"
+          "  sudo kprof-bpf -p PID                 a running process, until Ctrl-C\n"
+          "  sudo kprof-bpf -p PID -f 'parse*'     and these functions of it\n"
+          "  sudo kprof-bpf -o run.html -- CMD     a command, with a page to share\n\n"
+          "Commands:\n",
+          stream);
+    for (size_t i = 0; i < G_N_ELEMENTS(subcommands); i++)
+        fprintf(stream, "  %-8s %s\n", subcommands[i].name, subcommands[i].about);
+    fputs("\nTARGET is -p PID, -a, --cgroup PATH or -- CMD [ARG...]. Each command takes --help.\n",
+          stream);
+}
+
+static const struct subcommand *find_subcommand(const char *name)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(subcommands); i++)
+        if (strcmp(name, subcommands[i].name) == 0)
+            return &subcommands[i];
+    return NULL;
+}
+
+/* Or a file of ours would take the number of a closed stream, and be written to as one. */
+static void fill_closed_streams(void)
+{
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
+        if (fcntl(stream, F_GETFD) < 0)
+            open("/dev/null", O_RDWR);
+}
+
+int main(int argc, char **argv)
+{
+    fill_closed_streams();
+    if (argc < 2) {
+        print_overview(stderr);
+        return STATUS_USAGE;
+    }
+    if (g_strv_contains((const char *[]){"--version", "-V", "version", NULL}, argv[1])) {
+        puts("kprof-bpf " KPROF_VERSION);
+        return STATUS_DONE;
+    }
+    if (g_strv_contains((const char *[]){"--help", "-h", "help", NULL}, argv[1])) {
+        const struct subcommand *asked = argc > 2 ? find_subcommand(argv[2]) : NULL;
+
+        if (!asked) {
+            print_overview(stdout);
+            puts("");
+            asked = subcommands;
+        }
+        return asked->run(2, (char *[]){(char *)asked->name, "--help", NULL});
+    }
+    const struct subcommand *subcommand = find_subcommand(argv[1]);
+    if (subcommand)
+        return subcommand->run(argc - 1, argv + 1);
+    argv[0] = "record";
+    return command_record(argc, argv);
 }

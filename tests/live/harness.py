@@ -17,6 +17,9 @@ PYTHON = "/usr/bin/python3"
 # Long enough for an emulated machine. No test measures speed with it.
 PATIENCE = 180
 
+# A developer's saved peaks must not reach the reports under test.
+os.environ["KPROF_PEAKS"] = str(BUILT / "no-peaks")
+
 COMPILERS = {".c": "gcc", ".cpp": "g++", ".S": "gcc", ".rs": "rustc", ".go": "go"}
 
 

@@ -14,6 +14,8 @@ struct viewer {
     void *self;
     const char *usage; /* argp's args_doc and doc */
     const char *about;
+    /* Before anything is attached. */
+    bool (*check)(void *self, GError **error);
     /* Once probes are live. Until `stop` nothing else writes to the terminal. */
     bool (*start)(void *self, struct outputs *outputs, const struct catalog *catalog,
                   GError **error);

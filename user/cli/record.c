@@ -1,0 +1,252 @@
+/* `record`: wires a session to the outputs, and runs it until something ends it. */
+#include "base/clock.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/messages.h"
+#include "cli/record_options.h"
+#include "cli/signals.h"
+#include "cli/viewer.h"
+#include "gpu/shims.h"
+#include "output/metrics/server.h"
+#include "peak/saved.h"
+
+#include <unistd.h>
+
+#define STEP_MS 20
+#define REFRESH_NS (100 * NS_PER_MS)
+#define COMMAND_PATIENCE_NS (5 * NS_PER_S)
+
+struct run {
+    struct record_options options;
+    const struct viewer *viewer;
+    struct signals signals;
+    struct catalog *catalog;
+    struct outputs *outputs;
+    struct sink to_outputs;
+    struct metrics_server *metrics;
+    struct session *session;
+    GHashTable *said_warnings;
+    bool says_warnings;
+    bool is_paused;
+    uint64_t started_ns;
+    uint64_t refreshed_ns;
+    struct arrival ending; /* the signal that ended the run, if one did */
+};
+
+static void fan_out(void *self, const struct event *event)
+{
+    struct run *run = self;
+
+    sink_send(&run->to_outputs, event);
+    if (run->metrics) {
+        struct sink to_metrics = metrics_server_sink(run->metrics);
+
+        sink_send(&to_metrics, event);
+    }
+    if (event->type == EVENT_WARNING && run->says_warnings &&
+        g_hash_table_add(run->said_warnings, GUINT_TO_POINTER(event->label)))
+        say("warning: %s", catalog_label(run->catalog, event->label));
+}
+
+static void prepare_command(struct run *run, const struct sink *sink)
+{
+    struct command *command = &run->options.session.command;
+    g_autoptr(GPtrArray) notes = g_ptr_array_new_with_free_func(g_free);
+
+    command->environment = g_get_environ();
+    if (!run->options.no_shim && !run->options.session.request.no_gpu)
+        command->environment = shims_environment(command->environment, notes);
+    for (guint i = 0; i < notes->len; i++)
+        sink_warn(sink, run->catalog, "%s", (const char *)notes->pdata[i]);
+    command->signal_mask = run->signals.mask_before;
+    command->writes_to_stderr = output_options_reserve_stdout(run->options.outputs);
+    command->stays_off_terminal = run->viewer != NULL;
+}
+
+/* A perf event, a sampled thread and a mapped file each take a descriptor. */
+static struct rlimit raise_file_limit(void)
+{
+    struct rlimit before = {0};
+
+    getrlimit(RLIMIT_NOFILE, &before);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){before.rlim_max, before.rlim_max});
+    return before;
+}
+
+static bool start(struct run *run, GError **error)
+{
+    struct record_options *options = &run->options;
+    const struct viewer *viewer = run->viewer;
+    struct sink sink = {fan_out, run};
+
+    if (viewer && viewer->check && !viewer->check(viewer->self, error))
+        return false;
+    run->outputs = outputs_open(options->outputs, run->catalog, error);
+    if (!run->outputs)
+        return false;
+    run->to_outputs = outputs_sink(run->outputs);
+    if (options->prometheus) {
+        run->metrics = metrics_server_open(options->prometheus, run->catalog, error);
+        if (!run->metrics)
+            return false;
+    }
+    options->session.listener.show = say_progress_bar;
+    options->session.command.open_files = raise_file_limit();
+    if (options->session.command.arguments)
+        prepare_command(run, &sink);
+    run->session = session_open(&options->session, run->catalog, &sink, error);
+    if (!run->session || !session_start(run->session, error))
+        return false;
+    run->started_ns = monotonic_ns();
+    peaks_send(run->catalog, &sink);
+    signals_wake_on(&run->signals, session_wakeup_fd(run->session));
+
+    g_autofree char *what = session_describe(run->session);
+    if (run->metrics)
+        say("serving metrics at %s", metrics_server_url(run->metrics));
+    say("tracing %s; Ctrl-C stops and reports", what);
+    run->says_warnings = !viewer;
+    return !viewer || viewer->start(viewer->self, run->outputs, run->catalog, error);
+}
+
+static void show_progress(const struct run *run, const struct progress *progress, uint64_t now_ns)
+{
+    /* A command's own output would tear the line. */
+    if (run->viewer || (session_launch(run->session) && progress->iterations_done < 0))
+        return;
+    g_autofree char *calls = text_count(progress->calls);
+    g_autofree char *lost = text_count(progress->lost);
+    g_autofree char *line =
+        g_strdup_printf("%.1f s: %s calls of %" G_GUINT64_FORMAT " operations%s%s%s",
+                        (double)(now_ns - run->started_ns) / NS_PER_S, calls, progress->operations,
+                        progress->lost ? ", without detail: " : "", progress->lost ? lost : "",
+                        run->is_paused ? " (paused)" : "");
+
+    if (progress->iterations_done >= 0)
+        say_progress_bar(line, progress->iterations_done);
+    else
+        say_progress("%s", line);
+}
+
+static enum viewer_wish wish_of(int signal)
+{
+    if (signal == SIGUSR1)
+        return WISH_TOGGLE_PAUSE;
+    if (signal == SIGUSR2)
+        return WISH_RESET;
+    return signal && signal != SIGCHLD ? WISH_STOP : WISH_NOTHING;
+}
+
+/* Whether the run goes on. */
+static bool grant(struct run *run, enum viewer_wish wish)
+{
+    if (wish == WISH_TOGGLE_PAUSE) {
+        run->is_paused = !run->is_paused;
+        session_pause(run->session, run->is_paused);
+    } else if (wish == WISH_RESET) {
+        session_reset(run->session);
+    } else {
+        return wish != WISH_STOP;
+    }
+    if (!run->viewer)
+        say("%s", wish == WISH_RESET ? "statistics reset" : run->is_paused ? "paused" : "resumed");
+    return true;
+}
+
+/* Whether the run goes on. */
+static bool take_turn(struct run *run)
+{
+    session_step(run->session);
+    if (run->metrics)
+        metrics_server_serve(run->metrics);
+    if (run->viewer && !grant(run, run->viewer->tick(run->viewer->self, run->is_paused)))
+        return false;
+
+    uint64_t now_ns = monotonic_ns();
+    struct progress progress = outputs_progress(run->outputs);
+    if (now_ns - run->refreshed_ns >= REFRESH_NS) {
+        run->refreshed_ns = now_ns;
+        outputs_tick(run->outputs);
+        show_progress(run, &progress, now_ns);
+    }
+    uint64_t end_ns = run->options.duration_ns ? run->started_ns + run->options.duration_ns
+                                               : UINT64_MAX - NS_PER_MS;
+    if (now_ns >= end_ns || progress.iterations_done >= 1 || session_is_over(run->session))
+        return false;
+
+    struct arrival arrival =
+        signals_next(&run->signals, (int)MIN((end_ns - now_ns) / NS_PER_MS + 1, STEP_MS));
+    if (wish_of(arrival.signal) == WISH_STOP)
+        run->ending = arrival;
+    return grant(run, wish_of(arrival.signal));
+}
+
+/* A command does not outlive the run that started it, unless it insists. Returns its status. */
+static int end_command(struct run *run, struct launch *launch)
+{
+    int signal = run->ending.signal ?: SIGTERM;
+    uint64_t give_up_ns = monotonic_ns() + COMMAND_PATIENCE_NS;
+
+    launch_serve(launch);
+    if (launch_status(launch) >= 0)
+        return launch_status(launch);
+    if (!run->ending.from_terminal)
+        kill(launch_pid(launch), signal);
+    while (launch_status(launch) < 0 && monotonic_ns() < give_up_ns) {
+        signals_next(&run->signals, STEP_MS);
+        launch_serve(launch);
+    }
+    if (launch_status(launch) < 0)
+        say("the command (pid %d) is still running, untraced", launch_pid(launch));
+    /* It did not fail if it was we who had seen enough. */
+    if (launch_status(launch) < 0 ||
+        (!run->ending.signal && launch_status(launch) == SIGNAL_STATUS_BASE + SIGTERM))
+        return STATUS_DONE;
+    return launch_status(launch);
+}
+
+static int trace_and_report(struct run *run)
+{
+    while (take_turn(run))
+        continue;
+    if (run->viewer)
+        run->viewer->stop(run->viewer->self);
+    /* A text report on the terminal is about to show them anyway. */
+    run->says_warnings =
+        output_options_reserve_stdout(run->options.outputs) || !isatty(STDOUT_FILENO);
+    session_stop(run->session);
+    clear_progress();
+
+    bool is_written = outputs_finish(run->outputs);
+    struct launch *launch = session_launch(run->session);
+    int status = launch ? end_command(run, launch) : STATUS_DONE;
+    return is_written || status != STATUS_DONE ? status : STATUS_FAILED;
+}
+
+int record_with_viewer(int argc, char **argv, const struct viewer *viewer)
+{
+    struct run run = {.viewer = viewer, .says_warnings = true};
+    g_autoptr(GError) error = NULL;
+
+    record_options_parse(&run.options, argc, argv, viewer ? viewer->usage : NULL,
+                         viewer ? viewer->about : NULL);
+    run.catalog = catalog_new();
+    run.said_warnings = g_hash_table_new(NULL, NULL);
+    signals_take(&run.signals);
+    int status = start(&run, &error) ? trace_and_report(&run) : say_error(error);
+
+    g_clear_pointer(&run.outputs, outputs_free);
+    metrics_server_close(run.metrics);
+    signals_restore(&run.signals);
+    session_close(run.session);
+    clear_progress();
+    g_hash_table_unref(run.said_warnings);
+    catalog_free(run.catalog);
+    record_options_clear(&run.options);
+    return status;
+}
+
+int command_record(int argc, char **argv)
+{
+    return record_with_viewer(argc, argv, NULL);
+}

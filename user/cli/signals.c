@@ -1,0 +1,71 @@
+#include "cli/signals.h"
+
+#include <glib.h>
+#include <sys/epoll.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+static void do_nothing(int signal)
+{
+    (void)signal;
+}
+
+/* A write then fails instead. Unlike SIG_IGN, a handler is not handed down to a command. */
+static void survive(int number)
+{
+    if (signal(number, do_nothing) == SIG_IGN)
+        signal(number, SIG_IGN);
+}
+
+void signals_take(struct signals *signals)
+{
+    static const int steering[] = {SIGINT, SIGTERM, SIGUSR1, SIGUSR2, SIGCHLD};
+    struct sigaction hangup;
+    sigset_t taken;
+
+    sigemptyset(&taken);
+    for (size_t i = 0; i < G_N_ELEMENTS(steering); i++)
+        sigaddset(&taken, steering[i]);
+    /* nohup ignores it, and means it. */
+    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
+        sigaddset(&taken, SIGHUP);
+    /* If it were ignored, the kernel would discard a command's exit status. */
+    signal(SIGCHLD, SIG_DFL);
+    survive(SIGPIPE);
+    survive(SIGXFSZ);
+    sigprocmask(SIG_BLOCK, &taken, &signals->mask_before);
+    signals->fd = signalfd(-1, &taken, SFD_NONBLOCK | SFD_CLOEXEC);
+    signals->poller = epoll_create1(EPOLL_CLOEXEC);
+    epoll_ctl(signals->poller, EPOLL_CTL_ADD, signals->fd,
+              &(struct epoll_event){.events = EPOLLIN});
+}
+
+void signals_restore(struct signals *signals)
+{
+    sigset_t interrupt;
+
+    while (signals_next(signals, 0).signal)
+        continue;
+    close(signals->poller);
+    close(signals->fd);
+    sigemptyset(&interrupt);
+    sigaddset(&interrupt, SIGINT);
+    sigprocmask(SIG_UNBLOCK, &interrupt, NULL);
+}
+
+void signals_wake_on(struct signals *signals, int fd)
+{
+    epoll_ctl(signals->poller, EPOLL_CTL_ADD, fd,
+              &(struct epoll_event){.events = EPOLLIN | EPOLLET});
+}
+
+struct arrival signals_next(struct signals *signals, int timeout_ms)
+{
+    struct epoll_event ready[2];
+    struct signalfd_siginfo info;
+
+    epoll_wait(signals->poller, ready, G_N_ELEMENTS(ready), timeout_ms);
+    if (read(signals->fd, &info, sizeof(info)) != sizeof(info))
+        return (struct arrival){0};
+    return (struct arrival){(int)info.ssi_signo, info.ssi_code == SI_KERNEL};
+}

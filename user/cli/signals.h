@@ -1,0 +1,27 @@
+/* The signals that steer a run, taken in turn instead of by handlers. */
+#pragma once
+
+#include <signal.h>
+#include <stdbool.h>
+
+struct signals {
+    int fd;
+    int poller;
+    sigset_t mask_before;
+};
+
+struct arrival {
+    int signal;         /* 0: none */
+    bool from_terminal; /* so a started command has had it too */
+};
+
+/* Before any thread is started. */
+void signals_take(struct signals *signals);
+
+/* Gives Ctrl-C its usual meaning back. */
+void signals_restore(struct signals *signals);
+
+/* signals_next also returns when this descriptor is woken. */
+void signals_wake_on(struct signals *signals, int fd);
+
+struct arrival signals_next(struct signals *signals, int timeout_ms);

@@ -1,0 +1,198 @@
+#include "session/launch.h"
+
+#include "base/invoker.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <sys/ptrace.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define STOPS_PER_TURN 256
+
+struct launch {
+    pid_t pid;
+    int channel; /* a byte lets the child go on; back comes its reason if it cannot exec */
+    int status;
+    int first_stop; /* the wait status of its exec, until that is served */
+    hold_handler *on_hold;
+    void *self;
+};
+
+bool command_check(const struct command *command, GError **error)
+{
+    g_autofree char *program = g_find_program_in_path(command->arguments[0]);
+
+    return program || fail(error, "cannot run %s: no such program; check its path and permissions",
+                           command->arguments[0]);
+}
+
+static void redirect_streams(const struct command *command)
+{
+    if (command->writes_to_stderr)
+        dup2(STDERR_FILENO, STDOUT_FILENO);
+    if (!command->stays_off_terminal)
+        return;
+    int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
+        if (isatty(stream))
+            dup2(nothing, stream);
+}
+
+/* sudo has set these for root. */
+static char **environment_for(struct identity identity, char **environment)
+{
+    const struct passwd *user = identity.uid == getuid() ? NULL : getpwuid(identity.uid);
+
+    if (!user)
+        return environment;
+    environment = g_environ_setenv(environment, "HOME", user->pw_dir, TRUE);
+    environment = g_environ_setenv(environment, "USER", user->pw_name, TRUE);
+    return g_environ_setenv(environment, "LOGNAME", user->pw_name, TRUE);
+}
+
+G_NORETURN static void run_child(const struct command *command, int channel)
+{
+    struct identity identity = invoker();
+    GError *error = NULL;
+    char go = 0;
+
+    if (read(channel, &go, 1) != 1)
+        _exit(STATUS_FAILED);
+    char **environment = environment_for(identity, command->environment);
+    redirect_streams(command);
+    setrlimit(RLIMIT_NOFILE, &command->open_files);
+    if (identity_assume(identity, &error)) {
+        sigprocmask(SIG_SETMASK, &command->signal_mask, NULL);
+        execvpe(command->arguments[0], command->arguments, environment);
+        fail(&error, "cannot run %s: %s", command->arguments[0], g_strerror(errno));
+    }
+    dprintf(channel, "%s", error->message);
+    _exit(STATUS_FAILED);
+}
+
+struct launch *launch_prepare(const struct command *command, hold_handler *on_hold, void *self,
+                              GError **error)
+{
+    int ends[2];
+    pid_t pid = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0 ? fork() : -1;
+
+    if (pid < 0) {
+        fail(error, "cannot start a process: %s", g_strerror(errno));
+        return NULL;
+    }
+    if (pid == 0) {
+        close(ends[0]);
+        run_child(command, ends[1]);
+    }
+    close(ends[1]);
+    struct launch *launch = g_new(struct launch, 1);
+    *launch = (struct launch){pid, ends[0], -1, 0, on_hold, self};
+    if (ptrace(PTRACE_SEIZE, pid, 0,
+               PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE |
+                   PTRACE_O_TRACEEXEC) == 0)
+        return launch;
+    fail(error,
+         "cannot hold the command while it gets its probes (ptrace: %s); start it yourself "
+         "and use -p",
+         g_strerror(errno));
+    launch_free(launch);
+    return NULL;
+}
+
+pid_t launch_pid(const struct launch *launch)
+{
+    return launch->pid;
+}
+
+static bool is_from_kernel(pid_t tid)
+{
+    siginfo_t info;
+
+    return ptrace(PTRACE_GETSIGINFO, tid, 0, &info) == 0 && info.si_code == SI_KERNEL;
+}
+
+static void serve_stop(struct launch *launch, pid_t tid, int status)
+{
+    int event = status >> 16;
+    long signal = event ? 0 : WSTOPSIG(status);
+    struct verdict verdict = {0};
+
+    /* Job control: the thread stays stopped until SIGCONT. */
+    if (event == PTRACE_EVENT_STOP && WSTOPSIG(status) != SIGTRAP) {
+        ptrace(PTRACE_LISTEN, tid, 0, 0);
+        return;
+    }
+    if (event == PTRACE_EVENT_STOP || event == PTRACE_EVENT_EXEC) {
+        verdict = launch->on_hold(launch->self, tid);
+    } else if ((signal == SIGURG || signal == SIGSTOP) && is_from_kernel(tid)) {
+        /* Swapped for a stop with no signal, which our death would not turn into a real one. */
+        if (signal == SIGSTOP) {
+            ptrace(PTRACE_INTERRUPT, tid, 0, 0);
+            ptrace(PTRACE_CONT, tid, 0, 0);
+            return;
+        }
+        verdict = launch->on_hold(launch->self, tid);
+        signal = verdict.signal_is_ours ? 0 : signal;
+    }
+    ptrace(verdict.lets_go ? PTRACE_DETACH : PTRACE_CONT, tid, 0, signal);
+}
+
+static void serve(struct launch *launch, pid_t tid, int status)
+{
+    if (WIFSTOPPED(status))
+        serve_stop(launch, tid, status);
+    else if (tid == launch->pid)
+        launch->status =
+            WIFEXITED(status) ? WEXITSTATUS(status) : SIGNAL_STATUS_BASE + WTERMSIG(status);
+}
+
+bool launch_release(struct launch *launch, GError **error)
+{
+    char reason[1024] = {0};
+    int status = 0;
+
+    send(launch->channel, "", 1, MSG_NOSIGNAL);
+    while (launch->status < 0 && waitpid(launch->pid, &status, __WALL) == launch->pid) {
+        if (status >> 16 == PTRACE_EVENT_EXEC) {
+            launch->first_stop = status;
+            return true;
+        }
+        serve(launch, launch->pid, status);
+    }
+    if (recv(launch->channel, reason, sizeof(reason) - 1, MSG_DONTWAIT) > 0)
+        return fail(error, "%s", reason);
+    return fail(error, "the command was ended before it could start");
+}
+
+void launch_serve(struct launch *launch)
+{
+    int status = launch->first_stop;
+
+    launch->first_stop = 0;
+    if (status)
+        serve(launch, launch->pid, status);
+    for (int served = 0; served < STOPS_PER_TURN; served++) {
+        pid_t tid = waitpid(-1, &status, WNOHANG | __WALL);
+
+        if (tid <= 0)
+            return;
+        serve(launch, tid, status);
+    }
+}
+
+int launch_status(const struct launch *launch)
+{
+    return launch->status;
+}
+
+void launch_free(struct launch *launch)
+{
+    if (!launch)
+        return;
+    close(launch->channel);
+    g_free(launch);
+}

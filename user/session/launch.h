@@ -1,0 +1,51 @@
+/*
+ * Starts a command and, as its ptracer, holds it wherever new code appears in it or its children,
+ * until that code has its probes. Nothing is written to the process, and if the tool dies the
+ * kernel lets it run on.
+ */
+#pragma once
+
+#include "base/error.h"
+
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/types.h>
+
+/* A shell reports death by a signal as this plus its number. */
+#define SIGNAL_STATUS_BASE 128
+
+struct command {
+    char **arguments;
+    char **environment;
+    sigset_t signal_mask; /* these two as the tool found them */
+    struct rlimit open_files;
+    bool writes_to_stderr; /* its standard output goes there */
+    bool stays_off_terminal;
+};
+
+struct verdict {
+    bool signal_is_ours; /* the loader's hook sent it */
+    bool lets_go;        /* stop ptracing this process */
+};
+
+/* Called with the thread stopped. */
+typedef struct verdict hold_handler(void *self, pid_t tid);
+
+struct launch;
+
+bool command_check(const struct command *command, GError **error);
+
+/* Forks a child that waits for launch_release. */
+struct launch *launch_prepare(const struct command *command, hold_handler *on_hold, void *self,
+                              GError **error);
+pid_t launch_pid(const struct launch *launch);
+
+/* Returns once the command's program is loaded, and is still held before its first instruction. */
+bool launch_release(struct launch *launch, GError **error);
+
+/* Lets stopped threads go on. Call it at every SIGCHLD. */
+void launch_serve(struct launch *launch);
+
+/* As a shell would report it; -1 while the command runs. */
+int launch_status(const struct launch *launch);
+void launch_free(struct launch *launch);

@@ -1,0 +1,173 @@
+/* Builds a session's parts and ties them together. */
+#include "session/procfs.h"
+#include "session/session_private.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/pidfd.h>
+#include <unistd.h>
+
+static bool add_hook(void *self, const struct hook *hook)
+{
+    return planner_add_hook(((struct session *)self)->planner, hook);
+}
+
+static const struct target *first_mapper(void *self)
+{
+    return targets_first_mapper(((struct session *)self)->targets);
+}
+
+static const char *text(void *self, uint64_t key)
+{
+    return decoder_text(((struct session *)self)->decoder, key);
+}
+
+static void set_variable(void *self, const struct target *target, unsigned variable, int32_t value)
+{
+    struct tracer *tracer = ((struct session *)self)->tracer;
+    struct kp_process process;
+
+    if (!tracer_read_process(tracer, target->pid, &process))
+        return;
+    process.variables[variable - 1] = value;
+    tracer_change_process(tracer, target->pid, &process);
+}
+
+static bool add_named_process(struct session *session, pid_t id, GError **error)
+{
+    pid_t pid = 0;
+
+    if (!procfs_resolve(id, &pid, error))
+        return false;
+    for (guint i = 0; i < session->pids->len; i++)
+        if (g_array_index(session->pids, pid_t, i) == pid)
+            return true;
+    /* Unlike its id, this cannot come to mean another process. */
+    struct pollfd exit = {.fd = pidfd_open(pid, 0), .events = POLLIN};
+    if (exit.fd < 0)
+        return fail(error, "cannot watch process %d: %s", pid, g_strerror(errno));
+    g_array_append_val(session->pids, pid);
+    g_array_append_val(session->exits, exit);
+    return true;
+}
+
+static bool find_targets(struct session *session, GError **error)
+{
+    struct session_options *options = &session->options;
+
+    if (options->command.arguments)
+        return command_check(&options->command, error);
+    if (options->tracer.cgroup) {
+        options->tracer.cgroup = session->cgroup =
+            procfs_cgroup_folder(options->tracer.cgroup, error);
+        return session->cgroup != NULL;
+    }
+    for (guint i = 0; i < options->pids->len; i++)
+        if (!add_named_process(session, g_array_index(options->pids, pid_t, i), error))
+            return false;
+    return true;
+}
+
+bool names_functions(const struct trace_request *request)
+{
+    return request->functions || request->flops || request->read_bytes || request->write_bytes ||
+           request->caches || request->heap;
+}
+
+static enum return_probes return_probe_policy(const struct session_options *options)
+{
+    if (options->fast_returns)
+        return RETURN_PROBES_EVERYWHERE;
+    /* A wide scope probes a library for programs that have not been seen yet. */
+    return options->tracer.scope == KP_SCOPE_LISTED && names_functions(&options->request)
+               ? RETURN_PROBES_WHERE_SAFE
+               : RETURN_PROBES_WHERE_VOUCHED;
+}
+
+static void build_parts(struct session *session)
+{
+    const struct session_options *options = &session->options;
+    const struct tracer_tables *tables = tracer_tables(session->tracer);
+    struct planner_options planning = {return_probe_policy(options), options->no_stacks};
+    struct map_access maps = tracer_maps(session->tracer);
+
+    session->planner = planner_new(&planning, tables, &session->costs, &session->host);
+    session->budget = budget_new(&options->budget, session->planner, tables);
+    session->stacks = stacks_new(&maps, session->host.catalog, &session->host.sink);
+    session->decoder =
+        decoder_new(session->tracer, session->planner, session->stacks, &session->host);
+    session->totals = totals_new(session->tracer, session_on_total, session);
+    session->targets = targets_new(&(struct targets_tools){
+        .attach = {session->linker, session->planner, &session->host},
+        .tracer = session->tracer,
+        .stacks = session->stacks,
+        .providers = session->providers,
+        .is_wide = options->tracer.scope != KP_SCOPE_LISTED,
+        .collect = session_collect,
+        .self = session,
+    });
+}
+
+static bool prepare(struct session *session, GError **error)
+{
+    session->providers = providers_open(&session->options.request, &session->host, error);
+    if (!session->providers || !find_targets(session, error))
+        return false;
+    session->tracer = tracer_open(&session->options.tracer, error);
+    if (!session->tracer)
+        return false;
+    session->linker = linker_new(session->tracer, session->options.listener);
+    if (!calibrate(session->tracer, session->linker, &session->costs, error))
+        return false;
+    build_parts(session);
+    return true;
+}
+
+static void close_pidfd(gpointer exit)
+{
+    close(((struct pollfd *)exit)->fd);
+}
+
+struct session *session_open(const struct session_options *options, struct catalog *catalog,
+                             const struct sink *sink, GError **error)
+{
+    struct session *session = g_new0(struct session, 1);
+
+    session->options = *options;
+    session->host = (struct provider_host){
+        .catalog = catalog,
+        .sink = *sink,
+        .session = session,
+        .add_hook = add_hook,
+        .first_mapper = first_mapper,
+        .text = text,
+        .set_variable = set_variable,
+    };
+    session->pids = g_array_new(FALSE, FALSE, sizeof(pid_t));
+    session->exits = g_array_new(FALSE, FALSE, sizeof(struct pollfd));
+    g_array_set_clear_func(session->exits, close_pidfd);
+    if (prepare(session, error))
+        return session;
+    session_close(session);
+    return NULL;
+}
+
+void session_close(struct session *session)
+{
+    if (!session)
+        return;
+    launch_free(session->launch);
+    targets_free(session->targets);
+    totals_free(session->totals);
+    decoder_free(session->decoder);
+    g_clear_pointer(&session->stacks, stacks_free);
+    g_clear_pointer(&session->providers, g_array_unref);
+    budget_free(session->budget);
+    planner_free(session->planner);
+    linker_free(session->linker);
+    tracer_close(session->tracer);
+    g_array_unref(session->pids);
+    g_array_unref(session->exits);
+    g_free(session->cgroup);
+    g_free(session);
+}

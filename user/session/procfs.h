@@ -1,0 +1,18 @@
+/* Finding processes. */
+#pragma once
+
+#include "base/error.h"
+
+#include <sys/types.h>
+
+/* The process of a process or thread id, if it can be traced. */
+bool procfs_resolve(pid_t id, pid_t *pid, GError **error);
+
+/* Its short name, or "?" once it has gone. Free with g_free. */
+char *procfs_name(pid_t pid);
+
+/* The folder of a cgroup that is given as a folder, or as /proc/PID/cgroup writes it. */
+char *procfs_cgroup_folder(const char *path, GError **error);
+
+/* The ids (pid_t) of the processes in and below a cgroup folder, or with NULL of all. */
+GArray *procfs_processes(const char *cgroup);

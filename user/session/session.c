@@ -1,0 +1,286 @@
+/* Runs a session: starts it, routes its records, and stops it. */
+#include "base/clock.h"
+#include "base/text.h"
+#include "capture/sampler.h"
+#include "session/procfs.h"
+#include "session/session_private.h"
+
+#include <poll.h>
+
+#define TICK_NS (100 * NS_PER_MS)
+#define CGROUP_SCAN_NS NS_PER_S
+#define DETACH_PATIENCE_NS NS_PER_S
+
+static void send_now(const struct session *session, enum event_type type)
+{
+    sink_send(&session->host.sink, &(struct event){.type = type, .time_ns = monotonic_ns()});
+}
+
+void session_on_record(void *self, const struct kp_header *record, size_t size)
+{
+    struct session *session = self;
+
+    if (record->type != KP_RECORD_CALL && record->type < KP_RECORD_FIRST_STACK) {
+        targets_on_lifecycle(session->targets, (const struct kp_lifecycle *)record);
+        return;
+    }
+    const struct target *target = targets_sender(session->targets, (pid_t)record->pid);
+    if (target && record->type == KP_RECORD_CALL)
+        decoder_call(session->decoder, target, (const struct kp_call *)record);
+    else if (target)
+        stacks_accept(session->stacks, record, size);
+}
+
+void session_on_total(void *self, const struct kp_total_key *key, const struct kp_total *gain)
+{
+    struct session *session = self;
+    const struct target *target = targets_sender(session->targets, (pid_t)key->pid);
+
+    if (target)
+        decoder_total(session->decoder, target, key, gain);
+}
+
+static void read_totals(struct session *session)
+{
+    struct tracer_losses losses = totals_read(session->totals);
+
+    if (losses.totalled || losses.uncounted)
+        sink_send(&session->host.sink, &(struct event){.type = EVENT_LOSS,
+                                                       .time_ns = monotonic_ns(),
+                                                       .loss = {.events = losses.totalled,
+                                                                .uncounted = losses.uncounted}});
+}
+
+void session_collect(void *self, pid_t pid, bool has_go)
+{
+    struct session *session = self;
+
+    if (has_go)
+        tracer_flush_goroutines(session->tracer, pid, session_on_record, session);
+    read_totals(session);
+    totals_forget(session->totals, pid);
+}
+
+static void drain(struct session *session)
+{
+    tracer_drain(session->tracer, session_on_record, session);
+}
+
+static void start_sampling(struct session *session, unsigned hz)
+{
+    int program = tracer_sampling_program(session->tracer);
+
+    session->has_chosen_sampling = true;
+    session->is_sampling = program >= 0;
+    if (session->is_sampling)
+        targets_sample(session->targets, sampler_new(program, hz));
+    else
+        sink_warn(&session->host.sink, session->host.catalog,
+                  "no CPU samples: the kernel refused the sampling program; --verbose shows why");
+}
+
+static void sample_if_idle(struct session *session)
+{
+    const struct trace_request *request = &session->options.request;
+
+    if (!session->has_chosen_sampling && !targets_have_hooks(session->targets) &&
+        !names_functions(request) && !request->usdt_spans &&
+        session->options.tracer.scope == KP_SCOPE_LISTED)
+        start_sampling(session, SAMPLER_DEFAULT_HZ);
+    session->has_chosen_sampling = true;
+}
+
+static struct verdict on_hold(void *self, pid_t tid)
+{
+    struct session *session = self;
+
+    /* The report is closed, and no hook is left that could have sent a signal since. */
+    if (session->is_finished)
+        return (struct verdict){.lets_go = true};
+    drain(session);
+    struct loading loading = targets_loading(session->targets, tid);
+    if (loading.has_started && !session->is_stopped)
+        sample_if_idle(session);
+    bool lets_go = session->is_stopped || loading.checks_leaks ||
+                   (loading.has_started && session->options.no_ptrace);
+    if (lets_go)
+        targets_release(session->targets, tid);
+    return (struct verdict){loading.awaits_probes, lets_go};
+}
+
+static void add_processes_in_scope(struct session *session)
+{
+    g_autoptr(GArray) pids = procfs_processes(session->cgroup);
+
+    /* One that cannot be read is a kernel thread, or has just exited. */
+    for (guint i = 0; i < pids->len; i++)
+        if (!targets_has(session->targets, g_array_index(pids, pid_t, i)))
+            targets_add(session->targets, g_array_index(pids, pid_t, i), 0, NULL);
+    session->last_scan_ns = monotonic_ns();
+}
+
+static bool add_targets(struct session *session, GError **error)
+{
+    const struct session_options *options = &session->options;
+
+    if (options->tracer.scope != KP_SCOPE_LISTED)
+        add_processes_in_scope(session);
+    for (guint i = 0; i < session->pids->len; i++)
+        if (!targets_add(session->targets, g_array_index(session->pids, pid_t, i),
+                         options->follows ? KP_PROCESS_FOLLOW : 0, error))
+            return false;
+    if (!options->command.arguments)
+        return true;
+    session->launch = launch_prepare(&options->command, on_hold, session, error);
+    return session->launch &&
+           targets_add(session->targets, launch_pid(session->launch),
+                       KP_PROCESS_FOLLOW | KP_PROCESS_HELD, error) &&
+           launch_release(session->launch, error);
+}
+
+bool session_start(struct session *session, GError **error)
+{
+    if (!add_targets(session, error))
+        return false;
+    drain(session);
+    if (session->options.sampling_hz)
+        start_sampling(session, session->options.sampling_hz);
+    if (!session->launch)
+        sample_if_idle(session);
+
+    session->last_tick_ns = monotonic_ns();
+    sink_send(&session->host.sink, &(struct event){.type = EVENT_START,
+                                                   .time_ns = session->last_tick_ns,
+                                                   .start = {clock_ns(CLOCK_REALTIME)}});
+    tracer_set_state(session->tracer, KP_RUNNING);
+    /* The loader's hook was not yet reporting while the probes went in. */
+    targets_refresh(session->targets);
+    if (!session->launch) {
+        PROVIDERS_CALL(session->providers, review, false);
+    }
+    return true;
+}
+
+int session_wakeup_fd(const struct session *session)
+{
+    return tracer_wakeup_fd(session->tracer);
+}
+
+/* `drained_ns` is when the last drain began. */
+static void tick(struct session *session, uint64_t drained_ns)
+{
+    uint64_t now_ns = monotonic_ns();
+
+    read_totals(session);
+    PROVIDERS_CALL(session->providers, tick, drained_ns);
+    decoder_flush(session->decoder);
+    stacks_tick(session->stacks, now_ns);
+    session_watch_overhead(session, now_ns);
+    session->last_tick_ns = now_ns;
+}
+
+void session_step(struct session *session)
+{
+    uint64_t now_ns = monotonic_ns();
+
+    if (session->launch)
+        launch_serve(session->launch);
+    drain(session);
+    if (now_ns - session->last_tick_ns < TICK_NS)
+        return;
+    tick(session, now_ns);
+    targets_tick(session->targets, now_ns);
+    /* Nothing reports a process that is moved into the cgroup. */
+    if (session->cgroup && now_ns - session->last_scan_ns > CGROUP_SCAN_NS)
+        add_processes_in_scope(session);
+}
+
+void session_pause(struct session *session, bool is_paused)
+{
+    if (is_paused) {
+        tracer_set_state(session->tracer, KP_PAUSED);
+        drain(session);
+    }
+    send_now(session, is_paused ? EVENT_PAUSE : EVENT_RESUME);
+    if (!is_paused)
+        tracer_set_state(session->tracer, KP_RUNNING);
+}
+
+void session_reset(struct session *session)
+{
+    uint64_t now_ns = monotonic_ns();
+
+    drain(session);
+    tick(session, now_ns);
+    totals_reset(session->totals);
+    send_now(session, EVENT_RESET);
+}
+
+bool session_is_over(const struct session *session)
+{
+    GArray *exits = session->exits;
+
+    if (session->launch)
+        return launch_status(session->launch) >= 0;
+    return exits->len && poll((struct pollfd *)exits->data, exits->len, 0) == (int)exits->len &&
+           !(session->options.follows && targets_are_running(session->targets));
+}
+
+void session_stop(struct session *session)
+{
+    tracer_set_state(session->tracer, KP_STOPPED);
+    uint64_t stopped_ns = monotonic_ns();
+
+    session->is_stopped = true;
+    targets_detach(session->targets);
+    drain(session);
+    tick(session, stopped_ns);
+    /* A handler that is still running would race the count of the open calls. */
+    linker_settle(session->linker, DETACH_PATIENCE_NS);
+    if (session->launch)
+        launch_serve(session->launch);
+    tracer_flush(session->tracer, session_on_record, session);
+    read_totals(session);
+    targets_finish(session->targets);
+    decoder_flush(session->decoder);
+    stacks_tick(session->stacks, stopped_ns);
+    PROVIDERS_CALL(session->providers, review, true);
+    session->is_finished = true;
+    sink_send(&session->host.sink, &(struct event){.type = EVENT_STOP, .time_ns = stopped_ns});
+}
+
+struct launch *session_launch(const struct session *session)
+{
+    return session->launch;
+}
+
+static char *describe_targets(const struct session *session)
+{
+    if (session->launch)
+        return g_strdup_printf("%s (pid %d)", session->options.command.arguments[0],
+                               launch_pid(session->launch));
+    if (session->cgroup)
+        return g_strdup_printf("the processes in %s", session->cgroup);
+    if (session->pids->len != 1)
+        return session->pids->len ? g_strdup_printf("%u processes", session->pids->len)
+                                  : g_strdup("all processes");
+    pid_t pid = g_array_index(session->pids, pid_t, 0);
+    g_autofree char *name = procfs_name(pid);
+    return g_strdup_printf("%s (pid %d)", name, pid);
+}
+
+char *session_describe(const struct session *session)
+{
+    g_autofree char *targets = describe_targets(session);
+    unsigned hooks = 0;
+
+    if (session->launch)
+        return g_steal_pointer(&targets);
+    for (uint32_t id = CALIBRATION_SLOTS; id < planner_hook_count(session->planner); id++)
+        hooks += planner_hook(session->planner, id)->row.kind != KP_HOOK_LOADER;
+    g_autofree char *count = text_count(hooks);
+    if (!hooks && session->is_sampling)
+        return g_strdup_printf("%s by CPU samples", targets);
+    return g_strdup_printf("%s at %s %s%s", targets, count, hooks == 1 ? "point" : "points",
+                           session->is_sampling ? " and by CPU samples" : "");
+}

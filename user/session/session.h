@@ -1,0 +1,50 @@
+/* One run of the tracer, from the targets to a stream of events. */
+#pragma once
+
+#include "select/budget.h"
+#include "session/launch.h"
+
+struct session_options {
+    struct trace_request request;
+    struct tracer_options tracer;
+    struct budget_options budget;
+    GArray *pids; /* pid_t; with KP_SCOPE_LISTED, these or a command */
+    struct command command;
+    bool follows;
+    bool no_stacks;
+    bool no_ptrace; /* a command is let go once its program has started */
+    bool fast_returns;
+    unsigned sampling_hz; /* 0: only if there is nothing else to trace */
+    struct progress_listener listener;
+};
+
+struct session;
+
+/* Refuses what cannot work before it attaches anything to a target. */
+struct session *session_open(const struct session_options *options, struct catalog *catalog,
+                             const struct sink *sink, GError **error);
+void session_close(struct session *session);
+
+/* Returns with every probe live. A command runs from the first session_step on. */
+bool session_start(struct session *session, GError **error);
+
+/* Edge-triggered: session_step is due early. So it is at SIGCHLD. */
+int session_wakeup_fd(const struct session *session);
+
+/* Handles what has happened. At least twenty times a second. */
+void session_step(struct session *session);
+
+void session_pause(struct session *session, bool is_paused);
+void session_reset(struct session *session);
+
+/* The named processes, or the command, have exited. */
+bool session_is_over(const struct session *session);
+
+/* Removes the probes and sends the last events. */
+void session_stop(struct session *session);
+
+/* NULL unless a command was started. */
+struct launch *session_launch(const struct session *session);
+
+/* What is being traced, in a few words. Free with g_free. */
+char *session_describe(const struct session *session);

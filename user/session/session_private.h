@@ -1,0 +1,44 @@
+/* What the files that implement session.h share. */
+#pragma once
+
+#include "capture/totals.h"
+#include "decode/decoder.h"
+#include "session/session.h"
+#include "session/targets.h"
+
+struct session {
+    struct session_options options;
+    struct provider_host host;
+    GArray *providers;
+    GArray *pids;  /* pid_t: the named processes */
+    GArray *exits; /* struct pollfd: their pidfds */
+    char *cgroup;
+
+    struct tracer *tracer;
+    struct linker *linker;
+    struct probe_costs costs;
+    struct planner *planner;
+    struct budget *budget;
+    struct stacks *stacks;
+    struct decoder *decoder;
+    struct totals *totals;
+    struct targets *targets;
+    struct launch *launch;
+
+    uint64_t last_tick_ns;
+    uint64_t last_scan_ns;
+    bool has_chosen_sampling;
+    bool is_sampling;
+    bool is_stopped;
+    bool is_finished;
+};
+
+void session_on_record(void *self, const struct kp_header *record, size_t size);
+void session_on_total(void *self, const struct kp_total_key *key, const struct kp_total *gain);
+void session_collect(void *self, pid_t pid, bool has_go);
+
+/* Whether the user named functions, whose files may yet be loaded. */
+bool names_functions(const struct trace_request *request);
+
+/* Drops what is over the budget, and reports the overhead. */
+void session_watch_overhead(struct session *session, uint64_t now_ns);

@@ -1,0 +1,391 @@
+#include "base/clock.h"
+#include "capture/sampler.h"
+#include "session/procfs.h"
+#include "session/traced.h"
+
+#include <signal.h>
+#include <string.h>
+
+/* The last thread's exit can overtake the records of the others. */
+#define EXIT_GRACE_NS (100 * NS_PER_MS)
+/* Most children exec sooner, which rids them of the probes that they inherited. */
+#define UNTRACED_CHILD_GRACE_NS (500 * NS_PER_MS)
+/* Before and after it maps the libraries that a program starts with. */
+#define LOADER_HITS_AT_START 2
+
+#define EACH_TRACED(targets, traced)                                                               \
+    GHashTableIter each_;                                                                          \
+    g_hash_table_iter_init(&each_, (targets)->by_pid);                                             \
+    for (struct traced * (traced) = NULL; g_hash_table_iter_next(&each_, NULL, (void **)&(traced));)
+
+struct targets *targets_new(const struct targets_tools *tools)
+{
+    struct targets *targets = g_new0(struct targets, 1);
+
+    targets->tools = *tools;
+    targets->objects = object_cache_new();
+    targets->by_pid = g_hash_table_new(NULL, NULL);
+    targets->stopped_loaders = g_hash_table_new(NULL, NULL);
+    if (tools->is_wide)
+        targets->everywhere = attachments_new(&targets->tools.attach, 0);
+    return targets;
+}
+
+void targets_free(struct targets *targets)
+{
+    if (!targets)
+        return;
+    targets_detach(targets);
+    EACH_TRACED (targets, traced)
+        traced_free(targets, traced);
+    g_hash_table_unref(targets->by_pid);
+    g_hash_table_unref(targets->stopped_loaders);
+    object_cache_free(targets->objects);
+    g_free(targets);
+}
+
+static struct traced *find(const struct targets *targets, pid_t pid)
+{
+    return g_hash_table_lookup(targets->by_pid, GINT_TO_POINTER(pid));
+}
+
+bool targets_has(const struct targets *targets, pid_t pid)
+{
+    return find(targets, pid) != NULL;
+}
+
+static void forget(struct targets *targets, struct traced *traced)
+{
+    traced_end_program(targets, traced, traced->exited_ns ?: monotonic_ns());
+    if (targets->sampler)
+        sampler_remove_process(targets->sampler, traced->target.pid);
+    g_hash_table_remove(targets->by_pid, GINT_TO_POINTER(traced->target.pid));
+    traced_free(targets, traced);
+}
+
+static struct traced *insert(struct targets *targets, pid_t pid, const char *name)
+{
+    if (find(targets, pid))
+        forget(targets, find(targets, pid));
+    struct traced *traced = traced_new(targets, pid, name);
+
+    g_hash_table_insert(targets->by_pid, GINT_TO_POINTER(pid), traced);
+    return traced;
+}
+
+static struct traced *insert_running(struct targets *targets, pid_t pid)
+{
+    g_autofree char *name = procfs_name(pid);
+
+    return insert(targets, pid, name);
+}
+
+bool targets_add(struct targets *targets, pid_t pid, uint32_t flags, GError **error)
+{
+    struct traced *traced = insert_running(targets, pid);
+    struct kp_process process = {.flags = flags};
+
+    if (traced->attachments)
+        process.anchor = (uint32_t)attachments_anchor(traced->attachments);
+    tracer_add_process(targets->tools.tracer, pid, &process);
+    traced->is_held = flags & KP_PROCESS_HELD;
+    if (traced->is_held)
+        return true;
+    /* BPF cannot report an exit that came before it knew the process. */
+    if (!process_live_thread(pid)) {
+        tracer_remove_process(targets->tools.tracer, pid);
+        traced->exited_ns = monotonic_ns();
+    }
+    if (!traced_refresh(targets, traced, error))
+        return false;
+    if (!targets->tools.is_wide)
+        traced_announce(targets, traced);
+    return true;
+}
+
+void targets_refresh(struct targets *targets)
+{
+    targets->is_counting = true;
+    EACH_TRACED (targets, traced)
+        if (!traced->is_held && !traced->exited_ns)
+            traced_refresh(targets, traced, NULL);
+}
+
+static void renew_probes(struct targets *targets, struct traced *traced)
+{
+    struct kp_process process;
+
+    if (!traced->attachments)
+        return;
+    attachments_renew(traced->attachments);
+    if (!tracer_read_process(targets->tools.tracer, traced->target.pid, &process))
+        return;
+    process.anchor = (uint32_t)attachments_anchor(traced->attachments);
+    tracer_change_process(targets->tools.tracer, traced->target.pid, &process);
+}
+
+static void warn(const struct targets *targets, const char *text)
+{
+    const struct provider_host *host = targets->tools.attach.host;
+
+    sink_warn(&host->sink, host->catalog, "%s", text);
+}
+
+static void on_fork(struct targets *targets, const struct kp_lifecycle *record, const char *name)
+{
+    pid_t pid = (pid_t)record->header.pid;
+    struct traced *parent = find(targets, (pid_t)record->parent_pid);
+
+    if (!(record->header.flags & KP_FORK_TRACED)) {
+        if (parent && targets->has_hooks && !parent->untraced_child_ns)
+            parent->untraced_child_ns = record->header.time_ns;
+        if (parent)
+            parent->untraced_child = pid;
+        return;
+    }
+    struct traced *child = insert(targets, pid, parent ? parent->name : name);
+    if (!parent) {
+        traced_refresh(targets, child, NULL);
+        return;
+    }
+    if (!parent->is_held && !targets->tools.is_wide && targets->has_hooks)
+        warn(targets, "a followed child gets its probes after it has started, so its first calls "
+                      "may have been missed; to lose none, start the program with `-- CMD`");
+    /* That one warning stands for all its files. */
+    bool was_counting = targets->is_counting;
+    child->is_held = parent->is_held;
+    targets->is_counting = false;
+    traced_set_mappings(targets, child, parent->target.mappings);
+    targets->is_counting = was_counting;
+}
+
+static void on_exec(struct targets *targets, struct traced *traced,
+                    const struct kp_lifecycle *record, const char *name)
+{
+    traced_end_program(targets, traced, record->header.time_ns);
+    g_free(traced->name);
+    traced->name = g_strdup(name);
+    if (record->header.flags & KP_EXEC_BY_WORKER) {
+        renew_probes(targets, traced);
+        if (targets->sampler)
+            sampler_remove_process(targets->sampler, traced->target.pid);
+    }
+    traced_refresh(targets, traced, NULL);
+    if (!targets->tools.is_wide)
+        traced_announce(targets, traced);
+}
+
+static void on_anchor_exit(struct targets *targets, struct traced *traced)
+{
+    /* A uprobe_multi link goes on working meanwhile; a perf event ends with its thread. */
+    if (traced->attachments && targets->has_hooks &&
+        (!tracer_uses_uprobe_multi(targets->tools.tracer) ||
+         attachments_anchor(traced->attachments) != traced->target.pid))
+        warn(targets, "the thread that held the probes exited; calls made while they moved to "
+                      "another may have been missed");
+    renew_probes(targets, traced);
+}
+
+static void on_thread(struct targets *targets, const struct traced *traced,
+                      const struct kp_header *record, const char *name)
+{
+    const struct provider_host *host = targets->tools.attach.host;
+
+    if (traced->is_active)
+        sink_send(&host->sink, &(struct event){.type = EVENT_THREAD,
+                                               .process = traced->target.process,
+                                               .tid = record->tid,
+                                               .time_ns = record->time_ns,
+                                               .label = catalog_add_label(host->catalog, name)});
+}
+
+void targets_on_lifecycle(struct targets *targets, const struct kp_lifecycle *record)
+{
+    const struct kp_header *header = &record->header;
+    g_autofree char *name = g_strndup(record->name, sizeof(record->name));
+    struct traced *traced = find(targets, (pid_t)header->pid);
+
+    if (header->type == KP_RECORD_FORK) {
+        on_fork(targets, record, name);
+        return;
+    }
+    if (!traced && (!targets->tools.is_wide || header->type == KP_RECORD_EXIT))
+        return;
+    if (!traced) {
+        traced = insert(targets, (pid_t)header->pid, name);
+        traced_refresh(targets, traced, NULL);
+    }
+    if (header->type == KP_RECORD_THREAD) {
+        on_thread(targets, traced, header, name);
+    } else if (header->type == KP_RECORD_EXEC) {
+        on_exec(targets, traced, record, name);
+    } else if (header->type == KP_RECORD_MAPPINGS) {
+        traced->loader_hits++;
+        if (traced->is_held)
+            g_hash_table_insert(targets->stopped_loaders, GUINT_TO_POINTER(header->tid),
+                                GUINT_TO_POINTER(header->pid));
+        traced_refresh(targets, traced, NULL);
+    } else if (header->flags & KP_EXIT_PROCESS) {
+        traced->exited_ns = header->time_ns;
+        g_clear_pointer(&traced->attachments, attachments_free);
+    } else {
+        on_anchor_exit(targets, traced);
+    }
+}
+
+const struct target *targets_sender(struct targets *targets, pid_t pid)
+{
+    struct traced *traced = targets->last_sender;
+
+    if (!traced || traced->target.pid != pid) {
+        traced = find(targets, pid);
+        if (!traced && !targets->tools.is_wide)
+            return NULL;
+        if (!traced) {
+            targets_add(targets, pid, 0, NULL);
+            traced = find(targets, pid);
+        }
+        traced_announce(targets, traced);
+        targets->last_sender = traced;
+    }
+    traced->has_sent = true;
+    return &traced->target;
+}
+
+const struct target *targets_first_mapper(const struct targets *targets)
+{
+    return &targets->first_mapper->target;
+}
+
+/*
+ * A child that is not traced still traps at the probes that it inherited. Whenever a link is
+ * closed, the kernel takes them out of every process that no link asks for.
+ */
+static void relieve_untraced_child(struct targets *targets, struct traced *traced, uint64_t now_ns)
+{
+    if (!traced->untraced_child_ns || now_ns < traced->untraced_child_ns + UNTRACED_CHILD_GRACE_NS)
+        return;
+    traced->untraced_child_ns = 0;
+    if (tracer_uses_uprobe_multi(targets->tools.tracer) && kill(traced->untraced_child, 0) == 0)
+        renew_probes(targets, traced);
+}
+
+void targets_tick(struct targets *targets, uint64_t now_ns)
+{
+    g_autoptr(GPtrArray) gone = g_ptr_array_new();
+
+    EACH_TRACED (targets, traced) {
+        if (traced->exited_ns && now_ns > traced->exited_ns + EXIT_GRACE_NS)
+            g_ptr_array_add(gone, traced);
+        else
+            relieve_untraced_child(targets, traced, now_ns);
+    }
+    for (guint i = 0; i < gone->len; i++)
+        forget(targets, gone->pdata[i]);
+    if (gone->len)
+        object_cache_trim(targets->objects);
+}
+
+uint64_t targets_cpu_ns(struct targets *targets)
+{
+    uint64_t all_ns = 0;
+
+    EACH_TRACED (targets, traced) {
+        clockid_t clock = 0;
+        uint64_t before_ns = traced->cpu_ns;
+
+        traced->cpu_ns = traced->has_sent && clock_getcpuclockid(traced->target.pid, &clock) == 0
+                             ? clock_ns(clock)
+                             : 0;
+        traced->has_sent = false;
+        if (before_ns && traced->cpu_ns > before_ns)
+            all_ns += traced->cpu_ns - before_ns;
+    }
+    return all_ns;
+}
+
+void targets_update_probes(struct targets *targets)
+{
+    if (targets->everywhere)
+        attachments_update(targets->everywhere);
+    EACH_TRACED (targets, traced)
+        if (traced->attachments)
+            attachments_update(traced->attachments);
+}
+
+void targets_detach(struct targets *targets)
+{
+    targets->is_detached = true;
+    g_clear_pointer(&targets->sampler, sampler_free);
+    g_clear_pointer(&targets->everywhere, attachments_free);
+    EACH_TRACED (targets, traced)
+        g_clear_pointer(&traced->attachments, attachments_free);
+}
+
+void targets_finish(struct targets *targets)
+{
+    g_autoptr(GList) all = g_hash_table_get_values(targets->by_pid);
+
+    for (const GList *each = all; each; each = each->next) {
+        struct traced *traced = each->data;
+
+        traced_end_program(targets, traced, traced->exited_ns);
+    }
+}
+
+bool targets_are_running(const struct targets *targets)
+{
+    EACH_TRACED (targets, traced)
+        if (!traced->exited_ns)
+            return true;
+    return false;
+}
+
+bool targets_have_hooks(const struct targets *targets)
+{
+    return targets->has_hooks;
+}
+
+void targets_sample(struct targets *targets, struct sampler *sampler)
+{
+    g_autoptr(GError) error = NULL;
+
+    targets->sampler = sampler;
+    if (targets->tools.is_wide && !sampler_add_everything(sampler, &error))
+        warn(targets, error->message);
+    EACH_TRACED (targets, traced)
+        if (traced->is_active && !traced->exited_ns)
+            traced_sample(targets, traced);
+}
+
+static bool checks_leaks(const struct traced *traced)
+{
+    g_autoptr(GList) objects = g_hash_table_get_keys(traced->plans);
+    struct symbol symbol;
+
+    for (const GList *each = objects; each; each = each->next)
+        if (object_find_export(each->data, "__lsan_do_leak_check", &symbol))
+            return true;
+    return false;
+}
+
+struct loading targets_loading(struct targets *targets, pid_t tid)
+{
+    struct loading loading = {
+        .awaits_probes = g_hash_table_remove(targets->stopped_loaders, GINT_TO_POINTER(tid))};
+    const struct traced *traced = find(targets, tid);
+
+    if (!traced || !traced->is_announced)
+        return loading;
+    loading.has_started = !traced->has_loader || traced->loader_hits >= LOADER_HITS_AT_START;
+    loading.checks_leaks = traced->loader_hits == LOADER_HITS_AT_START && checks_leaks(traced);
+    return loading;
+}
+
+void targets_release(struct targets *targets, pid_t pid)
+{
+    struct traced *traced = find(targets, pid);
+
+    if (traced)
+        traced->is_held = false;
+}

@@ -1,0 +1,70 @@
+/* The traced processes: keeps probes on their files as they load code, fork, exec and exit. */
+#pragma once
+
+#include "select/attachments.h"
+#include "stack/stacks.h"
+
+struct targets_tools {
+    struct attach_tools attach;
+    struct tracer *tracer;
+    struct stacks *stacks;
+    GArray *providers;
+    bool is_wide; /* probes go on files for all processes at once */
+
+    /* A process's last records have been handled; collect what else BPF holds for it. */
+    void (*collect)(void *self, pid_t pid, bool has_go);
+    void *self;
+};
+
+struct targets;
+
+struct targets *targets_new(const struct targets_tools *tools);
+void targets_free(struct targets *targets);
+
+/* `flags` are kp_process_flags. A held process is one that has yet to exec its program. */
+bool targets_add(struct targets *targets, pid_t pid, uint32_t flags, GError **error);
+bool targets_has(const struct targets *targets, pid_t pid);
+
+/* Reads every process's mappings again. */
+void targets_refresh(struct targets *targets);
+
+void targets_on_lifecycle(struct targets *targets, const struct kp_lifecycle *record);
+
+/* The process that a record came from, by now known to the sink; NULL if it is not traced. */
+const struct target *targets_sender(struct targets *targets, pid_t pid);
+
+/* Behind provider_host.first_mapper. */
+const struct target *targets_first_mapper(const struct targets *targets);
+
+/* Forgets the processes that have exited, and renews probes where that is due. */
+void targets_tick(struct targets *targets, uint64_t now_ns);
+
+/* The CPU time of the processes that sent records, since the last call. */
+uint64_t targets_cpu_ns(struct targets *targets);
+
+void targets_update_probes(struct targets *targets);
+void targets_detach(struct targets *targets);
+
+/* At the end: lets the providers send what they have held back. */
+void targets_finish(struct targets *targets);
+
+bool targets_are_running(const struct targets *targets);
+
+/* Whether any file has had a hook. */
+bool targets_have_hooks(const struct targets *targets);
+
+/* Samples every process, present and future. Takes over the sampler. */
+struct sampler;
+void targets_sample(struct targets *targets, struct sampler *sampler);
+
+/* What a ptracer needs to know of a thread that has stopped. */
+struct loading {
+    bool awaits_probes; /* the loader's hook stopped it */
+    bool has_started;   /* all the libraries that its program starts with are mapped */
+    bool checks_leaks;  /* LeakSanitizer needs to ptrace the process itself */
+};
+
+struct loading targets_loading(struct targets *targets, pid_t tid);
+
+/* The process is no longer held while its code gets probes. */
+void targets_release(struct targets *targets, pid_t pid);

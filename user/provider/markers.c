@@ -207,8 +207,7 @@ static void send_counter(const struct markers *markers, struct event event, uint
 
         if (level->operation && catalog_operation(catalog, level->operation)->kind == KIND_MARKER)
             event.operation = level->operation;
-        else
-            event.parent = level->parent;
+        event.parent = level->parent;
     }
     event.type = EVENT_COUNTER;
     event.label = id_of_name(markers, markers->labels, name, catalog_add_label);

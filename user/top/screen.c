@@ -1,5 +1,7 @@
 #include "top/screen.h"
 
+#include "output/text/cells.h"
+
 #define NCURSES_WIDECHAR 1
 #include <curses.h>
 #include <locale.h>
@@ -148,24 +150,11 @@ void screen_end_frame(struct screen *screen)
     wrefresh(screen->window);
 }
 
-/* As many characters as fit, the last of them an ellipsis if some are left out. */
-static wchar_t *fitted(const char *text, int room, int *cells)
+static char *cut_to_fit(const char *text, size_t room)
 {
-    wchar_t *wide = (wchar_t *)g_utf8_to_ucs4_fast(text, -1, NULL);
-
-    for (wchar_t *at = wide; *at; at++)
-        if (wcwidth(*at) < 0)
-            *at = L'?';
-    *cells = wcswidth(wide, wcslen(wide));
-    if (*cells <= room)
-        return wide;
-
-    size_t kept = 0;
-    for (*cells = 1; *cells + wcwidth(wide[kept]) <= room; kept++)
-        *cells += wcwidth(wide[kept]);
-    wide[kept] = L'…';
-    wide[kept + 1] = 0;
-    return wide;
+    if (cells_width(text) <= room)
+        return g_strdup(text);
+    return g_strdup_printf("%.*s…", (int)(cells_end(text, room - 1) - text), text);
 }
 
 void screen_put(struct screen *screen, struct place place, enum look look, const char *text)
@@ -176,15 +165,15 @@ void screen_put(struct screen *screen, struct place place, enum look look, const
         [LOOK_BAR] = A_NORMAL,
     };
     int room = MIN(place.width, screen_width(screen) - place.x);
-    int cells = 0;
 
     if (room <= 0 || place.y < 0 || place.y >= screen_height(screen))
         return;
-    g_autofree wchar_t *shown = fitted(text, room, &cells);
+    g_autofree char *shown = cut_to_fit(text, room);
+    int indent = place.aligns_right ? room - (int)cells_width(shown) : 0;
 
     wattr_set(screen->window, attributes[look], (short)(look >= LOOK_SELECTED ? look : 0), NULL);
     mvwprintw(screen->window, place.y, place.x, "%*s", room, "");
-    mvwaddwstr(screen->window, place.y, place.x + (place.aligns_right ? room - cells : 0), shown);
+    mvwaddstr(screen->window, place.y, place.x + indent, shown);
 }
 
 void screen_print(struct screen *screen, int y, enum look look, const char *format, ...)

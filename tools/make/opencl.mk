@@ -1,0 +1,19 @@
+# The two OpenCL programs that run outside the tool, and so link nothing but libc.
+
+OPENCL_PARTS := build/kprof-opencl-layout build/libkprof-opencl.so
+SHIPPED += $(OPENCL_PARTS)
+all: $(OPENCL_PARTS)
+
+OUTSIDE_FLAGS = -std=gnu11 -D_GNU_SOURCE -Iinclude -Iuser -fvisibility=hidden $(WARNINGS) \
+	$(CPPFLAGS) $(CFLAGS) $(LDFLAGS)
+
+build/kprof-opencl-layout: $(wildcard user/helper/*.[ch])
+	@mkdir -p $(@D)
+	@echo "  CC   $@"
+	@$(CC) $(OUTSIDE_FLAGS) -rdynamic -static-libgcc -o $@ $(filter %.c,$^) -ldl
+
+# Never unloaded, since it reports the last commands from an exit handler.
+build/libkprof-opencl.so: $(wildcard user/shim/opencl/*.[ch]) include/kprof/shim.h
+	@mkdir -p $(@D)
+	@echo "  CC   $@"
+	@$(CC) $(OUTSIDE_FLAGS) -shared -fPIC -pthread -Wl,-z,nodelete,-z,defs -o $@ $(filter %.c,$^)

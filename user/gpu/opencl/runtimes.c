@@ -1,0 +1,252 @@
+#include "gpu/opencl/runtimes.h"
+
+#include "gpu/opencl/sandbox.h"
+#include "gpu/opencl/table.h"
+
+#define CL_TARGET_OPENCL_VERSION 300
+#include <CL/cl_icd.h>
+#include <elfutils/libdw.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define MAX_RUNTIMES 16 /* in one process */
+
+struct runtimes {
+    const struct provider_host *host;
+    GHashTable *layouts; /* by build and user */
+    GPtrArray *hooks;    /* the rows that were made for drivers */
+};
+
+struct runtimes *runtimes_new(const struct provider_host *host)
+{
+    struct runtimes *runtimes = g_new0(struct runtimes, 1);
+
+    runtimes->host = host;
+    runtimes->layouts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    runtimes->hooks = g_ptr_array_new_with_free_func(g_free);
+    return runtimes;
+}
+
+void runtimes_free(struct runtimes *runtimes)
+{
+    g_hash_table_unref(runtimes->layouts);
+    g_ptr_array_unref(runtimes->hooks);
+    g_free(runtimes);
+}
+
+static bool exports(struct object *object, const char *name)
+{
+    struct symbol symbol;
+
+    return object_find_export(object, name, &symbol);
+}
+
+/* Loaders and runtimes both export this; a runtime that no loader knows has the whole API. */
+bool is_opencl_runtime(struct object *object)
+{
+    const char *soname = object_soname(object);
+
+    if (!exports(object, "clGetExtensionFunctionAddress") &&
+        !exports(object, "clIcdGetPlatformIDsKHR"))
+        return false;
+    return !g_str_has_prefix(soname ? soname : object_name(object), "libOpenCL") ||
+           exports(object, "pocl_update_event_complete");
+}
+
+static size_t list_runtimes(const struct target *target, struct object **found)
+{
+    const struct object *previous = NULL;
+    size_t count = 0;
+
+    for (guint i = 0; i < target->mappings->len && count < MAX_RUNTIMES; i++) {
+        struct object *object = g_array_index(target->mappings, struct mapping, i).object;
+
+        if (object && object != previous && is_opencl_runtime(object))
+            found[count++] = object;
+        previous = object;
+    }
+    return count;
+}
+
+/* NULL if it is not known yet and `should_learn` is false. */
+static const struct layout *layout_of(struct runtimes *runtimes, const struct target *target,
+                                      struct object *runtime, bool should_learn)
+{
+    static const struct layout too_late = {.failure = "the process had gone"};
+    const char *build_id = object_build_id(runtime);
+    uid_t uid = 0;
+
+    if (!sandbox_user(process_live_thread(target->pid), &uid, NULL))
+        return &too_late;
+    g_autofree char *key =
+        g_strdup_printf("%u %s", uid, build_id ? build_id : object_path(runtime));
+    struct layout *layout = g_hash_table_lookup(runtimes->layouts, key);
+    if (layout || !should_learn)
+        return layout;
+    layout = g_new(struct layout, 1);
+    layout_learn(target, runtime, layout);
+    g_hash_table_insert(runtimes->layouts, g_steal_pointer(&key), layout);
+    return layout;
+}
+
+/* BPF has one offset a process, which must not be tried on another runtime's handles. */
+static void set_variables(struct runtimes *runtimes, const struct target *target)
+{
+    const struct provider_host *host = runtimes->host;
+    struct object *found[MAX_RUNTIMES];
+    const struct layout *layout =
+        list_runtimes(target, found) == 1 ? layout_of(runtimes, target, found[0], false) : NULL;
+    int32_t name_offset = 0;
+    int32_t format_offset = 0;
+
+    if (layout) {
+        const struct route *name = &layout->routes[ITEM_KERNEL_NAME];
+        const struct route *order = &layout->routes[ITEM_IMAGE_ORDER];
+        const struct route *type = &layout->routes[ITEM_IMAGE_TYPE];
+
+        if (name->steps == 2 && name->offsets[1] == 0)
+            name_offset = name->offsets[0];
+        if (order->steps == 1 && type->steps == 1 &&
+            type->offsets[0] - order->offsets[0] ==
+                offsetof(cl_image_format, image_channel_data_type))
+            format_offset = order->offsets[0];
+    }
+    host->set_variable(host->session, target, VARIABLE_KERNEL_NAME, name_offset);
+    host->set_variable(host->session, target, VARIABLE_IMAGE_FORMAT, format_offset);
+}
+
+static bool is_cpu_driver(const struct object *object)
+{
+    static const char *const drivers[] = {"libpocl-devices-pthread.so", "libpocl-devices-basic.so",
+                                          "libpocl-devices-tbb.so", NULL};
+
+    return g_strv_contains(drivers, object_name(object));
+}
+
+void runtimes_mapped(struct runtimes *runtimes, const struct target *target, struct object *object,
+                     bool was_running)
+{
+    bool is_runtime = is_opencl_runtime(object);
+
+    if (is_runtime && was_running)
+        layout_of(runtimes, target, object, true);
+    if (is_runtime || is_cpu_driver(object))
+        set_variables(runtimes, target);
+}
+
+/* Every handle starts with its runtime's table of functions. */
+static struct object *runtime_of(const struct target *target, uint64_t handle)
+{
+    uint64_t table = 0;
+    uint64_t code = 0;
+
+    if (!process_read(target->pid, handle, &table, sizeof(table)) ||
+        !process_read(target->pid, table + offsetof(cl_icd_dispatch, clEnqueueNDRangeKernel), &code,
+                      sizeof(code)))
+        return NULL;
+    for (guint i = 0; i < target->mappings->len; i++) {
+        const struct mapping *mapping = &g_array_index(target->mappings, struct mapping, i);
+
+        if (code >= mapping->start && code < mapping->end)
+            return mapping->object;
+    }
+    return NULL;
+}
+
+const struct layout *runtimes_layout_of(struct runtimes *runtimes, const struct target *target,
+                                        uint64_t handle)
+{
+    static const struct layout unknown = {.failure = "their runtime could not be told"};
+    struct object *found[MAX_RUNTIMES];
+    struct object *runtime =
+        list_runtimes(target, found) == 1 ? found[0] : runtime_of(target, handle);
+
+    if (!runtime)
+        return &unknown;
+    const struct layout *layout = layout_of(runtimes, target, runtime, false);
+    if (!layout) {
+        layout = layout_of(runtimes, target, runtime, true);
+        set_variables(runtimes, target);
+    }
+    return layout;
+}
+
+/* The helper ran the target's code, so its word alone puts no probe anywhere. */
+static bool unwind_rules_start_at(const struct object *object, uint64_t address)
+{
+    Dwarf_CFI *rules = dwarf_getcfi_elf(object_elf(object));
+    Dwarf_Frame *frame = NULL;
+    Dwarf_Addr start = 0;
+
+    if (rules && dwarf_cfi_addrframe(rules, address, &frame) == 0)
+        dwarf_frame_info(frame, &start, NULL, NULL);
+    free(frame);
+    dwarf_cfi_end(rules);
+    return start == address;
+}
+
+static const struct gpu_function *driver_hook(struct runtimes *runtimes,
+                                              const struct layout *layout, struct object *object,
+                                              struct symbol *symbol)
+{
+    for (unsigned i = 0; i < layout->driver_count; i++) {
+        const struct pocl_driver *driver = &layout->drivers[i];
+        struct gpu_function row = {
+            .symbol = "PoCL's submit",
+            .meaning = GPU_RUNTIME_QUEUED,
+            .fields = {[GPU_EVENT] = GPU_AT(0, driver->event_offset, 8)},
+            .flags = GPU_ENTRY_ONLY,
+        };
+
+        if (strcmp(driver->file, object_name(object)) != 0 ||
+            !unwind_rules_start_at(object, driver->address))
+            continue;
+        *symbol =
+            (struct symbol){.name = row.symbol, .address = driver->address, .size = driver->size};
+        g_ptr_array_add(runtimes->hooks, g_memdup2(&row, sizeof(row)));
+        return runtimes->hooks->pdata[runtimes->hooks->len - 1];
+    }
+    return NULL;
+}
+
+/* Only a CPU driver ties its commands, so PoCL's other devices get no time from these hooks. */
+static const struct gpu_function *submit_hook(struct runtimes *runtimes, struct object *driver,
+                                              struct symbol *symbol)
+{
+    const struct provider_host *host = runtimes->host;
+    const struct target *target = host->first_mapper(host->session);
+    struct object *found[MAX_RUNTIMES];
+
+    for (size_t i = 0, count = list_runtimes(target, found); i < count; i++) {
+        if (!exports(found[i], "pocl_update_event_complete"))
+            continue;
+        const struct layout *layout = layout_of(runtimes, target, found[i], true);
+        if (layout->failure)
+            sink_warn(&host->sink, host->catalog,
+                      "commands cannot be timed inside PoCL, because %s", layout->failure);
+        return driver_hook(runtimes, layout, driver, symbol);
+    }
+    return NULL;
+}
+
+const struct gpu_function *runtimes_find_hook(struct runtimes *runtimes, struct object *object,
+                                              size_t index, struct symbol *symbol)
+{
+    static const struct gpu_function pocl_functions[] = {
+        {.symbol = "pocl_update_event_running_unlocked",
+         .meaning = GPU_RUNTIME_STARTED,
+         .fields = {[GPU_EVENT] = GPU_ARG(0)},
+         .flags = GPU_ENTRY_ONLY},
+        {.symbol = "pocl_update_event_complete",
+         .meaning = GPU_RUNTIME_ENDED,
+         .fields = {[GPU_EVENT] = GPU_ARG(2)},
+         .flags = GPU_ENTRY_ONLY},
+    };
+
+    if (is_cpu_driver(object))
+        return index == 0 ? submit_hook(runtimes, object, symbol) : NULL;
+    if (index < G_N_ELEMENTS(pocl_functions) &&
+        object_find_export(object, pocl_functions[index].symbol, symbol))
+        return &pocl_functions[index];
+    return NULL;
+}

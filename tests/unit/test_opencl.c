@@ -1,0 +1,113 @@
+#include "gpu/opencl/constants.h"
+#include "gpu/opencl/layout.h"
+#include "gpu/opencl/sandbox.h"
+#include "gpu/recipe.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <string.h>
+#include <unistd.h>
+
+#include <cmocka.h>
+
+static void every_row_of_every_api_fits_a_recipe(void **state G_GNUC_UNUSED)
+{
+    for (const struct gpu_api *const *api = gpu_apis; *api; api++) {
+        for (size_t i = 0; i < (*api)->function_count; i++) {
+            const struct gpu_function *function = &(*api)->functions[i];
+            struct gpu_reading reading;
+
+            gpu_reading_plan(function, &reading);
+            if (function->meaning == GPU_LAUNCH)
+                assert_in_range(reading.recipe.key, 1, reading.recipe.count);
+            if (function->meaning == GPU_TRANSFER)
+                assert_in_range(reading.recipe.amount, 1, reading.recipe.count);
+        }
+    }
+}
+
+static void constants(void **state G_GNUC_UNUSED)
+{
+    assert_string_equal(opencl_error_name(-5), "CL_OUT_OF_RESOURCES");
+    assert_null(opencl_error_name(-25));
+    assert_null(opencl_error_name(1));
+    assert_null(opencl_error_name(INT32_MIN));
+    assert_int_equal(opencl_pixel_size(0x10B5 /* CL_RGBA */, 0x10DD /* CL_HALF_FLOAT */), 8);
+    assert_int_equal(opencl_pixel_size(0x10B4 /* CL_RGB */, 0x10D4 /* CL_UNORM_SHORT_565 */), 2);
+    assert_int_equal(opencl_pixel_size(0, 0x10D4), 0);
+}
+
+static void a_malformed_layout_gives_no_routes(void **state G_GNUC_UNUSED)
+{
+    static const char *const texts[] = {"",
+                                        "\xff[",
+                                        "[routes]\nkernel_name=-8;0;",
+                                        "[routes]\nkernel_name=1;2;3;4;5;6;",
+                                        "[routes]\nkernel_name=x",
+                                        "[driver]\naddress=16\nsize=99999999"};
+    struct layout layout;
+
+    for (size_t i = 0; i < G_N_ELEMENTS(texts); i++) {
+        layout_parse(texts[i], &layout);
+        assert_int_equal(layout.routes[ITEM_KERNEL_NAME].steps + layout.driver_count, 0);
+    }
+}
+
+static void a_route_leads_to_text_and_to_nothing_else(void **state G_GNUC_UNUSED)
+{
+    g_autofree char *endless = g_strnfill(5000, 'a');
+    const char *object[] = {NULL, "saxpy", "\x01", endless, ""};
+    struct layout layout;
+
+    layout_parse("[routes]\nkernel_name=8;0;", &layout);
+    for (int i = -1; i < 4; i++) {
+        g_autofree char *text = route_read_text(&layout.routes[ITEM_KERNEL_NAME], getpid(),
+                                                (uintptr_t)object + i * sizeof(char *));
+
+        assert_true(g_strcmp0(text, i == 0 ? "saxpy" : NULL) == 0);
+    }
+}
+
+static char *run_in_sandbox(const char *helper, const char *argument, unsigned limit_ms,
+                            GError **error)
+{
+    return sandbox_run(&(struct sandbox_request){getpid(), helper, argument, STDERR_FILENO,
+                                                 (char *[]){NULL}, limit_ms},
+                       error);
+}
+
+static void the_helper_is_never_root(void **state G_GNUC_UNUSED)
+{
+    g_autofree char *uid = run_in_sandbox("/usr/bin/id", "-u", 60000, NULL);
+
+    assert_non_null(uid);
+    assert_int_equal(g_ascii_strtoull(uid, NULL, 10), getuid() ? getuid() : 65534);
+}
+
+static void a_helper_that_hangs_is_ended(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(GError) error = NULL;
+
+    assert_null(run_in_sandbox("/bin/sleep", "1000", 50, &error));
+    assert_non_null(strstr(error->message, "ran out of time"));
+}
+
+static void a_helper_that_never_stops_printing_is_ended(void **state G_GNUC_UNUSED)
+{
+    assert_null(run_in_sandbox("/usr/bin/yes", "text", 60000, NULL));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_row_of_every_api_fits_a_recipe),
+        cmocka_unit_test(constants),
+        cmocka_unit_test(a_malformed_layout_gives_no_routes),
+        cmocka_unit_test(a_route_leads_to_text_and_to_nothing_else),
+        cmocka_unit_test(the_helper_is_never_root),
+        cmocka_unit_test(a_helper_that_hangs_is_ended),
+        cmocka_unit_test(a_helper_that_never_stops_printing_is_ended),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -44,7 +44,7 @@ static void a_malformed_layout_gives_no_routes(void **state G_GNUC_UNUSED)
                                         "[routes]\nkernel_name=-8;0;",
                                         "[routes]\nkernel_name=1;2;3;4;5;6;",
                                         "[routes]\nkernel_name=x",
-                                        "[driver]\naddress=16\nsize=99999999"};
+                                        "[driver]\naddress=16\nevent_offset=99999999"};
     struct layout layout;
 
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++) {

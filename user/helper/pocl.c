@@ -78,16 +78,12 @@ __attribute__((visibility("default"))) void pocl_command_push(void *node, void *
 static void print_caller(void)
 {
     char *start = _Unwind_FindEnclosingFunction(watch.caller);
-    size_t size = 1;
     Dl_info file;
 
     if (!start || !dladdr(start, &file) || !strrchr(file.dli_fname, '/'))
         return;
-    /* It takes a return address, and so looks at the byte before. */
-    while (_Unwind_FindEnclosingFunction(start + size + 1) == start)
-        size++;
-    printf("[%s]\naddress=%td\nsize=%zu\nevent_offset=%zu\n", strrchr(file.dli_fname, '/') + 1,
-           start - (char *)file.dli_fbase, size, watch.event_offset);
+    printf("[%s]\naddress=%td\nevent_offset=%zu\n", strrchr(file.dli_fname, '/') + 1,
+           start - (char *)file.dli_fbase, watch.event_offset);
 }
 
 void print_pocl_driver(void *runtime, const cl_icd_dispatch *cl, cl_device_id device)

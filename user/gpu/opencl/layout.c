@@ -41,12 +41,11 @@ void layout_parse(const char *text, struct layout *layout)
     for (char **group = groups; *group && layout->driver_count < LAYOUT_MAX_DRIVERS; group++) {
         struct pocl_driver driver = {
             .address = g_key_file_get_uint64(file, *group, "address", NULL),
-            .size = g_key_file_get_uint64(file, *group, "size", NULL),
             .event_offset = g_key_file_get_integer(file, *group, "event_offset", NULL),
         };
 
         g_strlcpy(driver.file, *group, sizeof(driver.file));
-        if (driver.address && driver.size && driver.size <= MAX_OFFSET)
+        if (driver.address && driver.event_offset > 0 && driver.event_offset <= MAX_OFFSET)
             layout->drivers[layout->driver_count++] = driver;
     }
 }

@@ -28,7 +28,6 @@ enum layout_item {
 struct pocl_driver {
     char file[64];
     uint64_t address;
-    uint64_t size;
     int event_offset; /* in its first argument */
 };
 

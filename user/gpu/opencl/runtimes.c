@@ -2,11 +2,10 @@
 
 #include "gpu/opencl/sandbox.h"
 #include "gpu/opencl/table.h"
+#include "sym/frames.h"
 
 #define CL_TARGET_OPENCL_VERSION 300
 #include <CL/cl_icd.h>
-#include <elfutils/libdw.h>
-#include <stdlib.h>
 #include <string.h>
 
 #define MAX_RUNTIMES 16 /* in one process */
@@ -171,26 +170,13 @@ const struct layout *runtimes_layout_of(struct runtimes *runtimes, const struct 
     return layout;
 }
 
-/* The helper ran the target's code, so its word alone puts no probe anywhere. */
-static bool unwind_rules_start_at(const struct object *object, uint64_t address)
-{
-    Dwarf_CFI *rules = dwarf_getcfi_elf(object_elf(object));
-    Dwarf_Frame *frame = NULL;
-    Dwarf_Addr start = 0;
-
-    if (rules && dwarf_cfi_addrframe(rules, address, &frame) == 0)
-        dwarf_frame_info(frame, &start, NULL, NULL);
-    free(frame);
-    dwarf_cfi_end(rules);
-    return start == address;
-}
-
 static const struct gpu_function *driver_hook(struct runtimes *runtimes,
                                               const struct layout *layout, struct object *object,
                                               struct symbol *symbol)
 {
     for (unsigned i = 0; i < layout->driver_count; i++) {
         const struct pocl_driver *driver = &layout->drivers[i];
+        const struct frame_range *code = frame_range_at(object, driver->address);
         struct gpu_function row = {
             .symbol = "PoCL's submit",
             .meaning = GPU_RUNTIME_QUEUED,
@@ -198,11 +184,12 @@ static const struct gpu_function *driver_hook(struct runtimes *runtimes,
             .flags = GPU_ENTRY_ONLY,
         };
 
-        if (strcmp(driver->file, object_name(object)) != 0 ||
-            !unwind_rules_start_at(object, driver->address))
+        /* The helper ran the target's code, so its word alone puts no probe anywhere. */
+        if (strcmp(driver->file, object_name(object)) != 0 || !code ||
+            code->start != driver->address)
             continue;
-        *symbol =
-            (struct symbol){.name = row.symbol, .address = driver->address, .size = driver->size};
+        *symbol = (struct symbol){
+            .name = row.symbol, .address = code->start, .size = code->end - code->start};
         g_ptr_array_add(runtimes->hooks, g_memdup2(&row, sizeof(row)));
         return runtimes->hooks->pdata[runtimes->hooks->len - 1];
     }

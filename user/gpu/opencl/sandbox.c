@@ -10,6 +10,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/mount.h>
+#include <sys/pidfd.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -239,20 +240,24 @@ static pid_t start(struct plan *plan)
 }
 
 /* False if the deadline came first. */
-static bool read_output(int fd, GString *output, uint64_t deadline_ns)
+static bool await(int fd, uint64_t deadline_ns)
 {
-    for (uint64_t now_ns; output->len < MAX_OUTPUT && (now_ns = monotonic_ns()) < deadline_ns;) {
-        struct pollfd readable = {.fd = fd, .events = POLLIN};
-        char buffer[1024];
+    struct pollfd readable = {.fd = fd, .events = POLLIN};
 
-        if (poll(&readable, 1, (int)((deadline_ns - now_ns) / NS_PER_MS) + 1) <= 0)
-            continue;
-        ssize_t size = read(fd, buffer, sizeof(buffer));
-        if (size == 0)
+    for (uint64_t now_ns; (now_ns = monotonic_ns()) < deadline_ns;)
+        if (poll(&readable, 1, (int)((deadline_ns - now_ns) / NS_PER_MS) + 1) > 0)
             return true;
-        g_string_append_len(output, buffer, MAX(size, 0));
-    }
-    return output->len >= MAX_OUTPUT;
+    return false;
+}
+
+static void read_output(int fd, GString *output, uint64_t deadline_ns)
+{
+    char buffer[1024];
+    ssize_t size = 0;
+
+    while (output->len < MAX_OUTPUT && await(fd, deadline_ns) &&
+           (size = read(fd, buffer, sizeof(buffer))) > 0)
+        g_string_append_len(output, buffer, size);
 }
 
 static bool judge(int status, bool was_in_time, GError **error)
@@ -288,10 +293,12 @@ static char *run(struct plan *plan, GError **error)
         return NULL;
     }
     GString *output = g_string_new(NULL);
-    bool was_in_time =
-        read_output(ends[0], output, monotonic_ns() + plan->request->time_limit_ms * NS_PER_MS);
+    uint64_t deadline_ns = monotonic_ns() + plan->request->time_limit_ms * NS_PER_MS;
+    int exit_fd = pidfd_open(pid, 0);
+    read_output(ends[0], output, deadline_ns);
     close(ends[0]);
-    /* Its output ends when it does, and by then its status is settled. */
+    bool was_in_time = output->len >= MAX_OUTPUT || await(exit_fd, deadline_ns);
+    close(exit_fd);
     kill(-pid, SIGKILL);
     kill(pid, SIGKILL);
     while (waitpid(pid, &status, 0) < 0 && errno == EINTR)

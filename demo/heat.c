@@ -10,7 +10,8 @@
 
 #define SIDE 1024
 #define CELLS ((size_t)SIDE * SIDE)
-#define STEPS_PER_FRAME 4
+#define BUFFER_BYTES ((CELLS + 2 * SIDE) * sizeof(float)) /* with a cold row at each end */
+#define STEPS_PER_FRAME 8
 
 /* Keeps a phase as a frame of its own in the flame graph. */
 #define PHASE __attribute__((noinline)) static
@@ -21,11 +22,10 @@ static const char *source =
     "    plate[cell] += heat[cell];\n"
     "}\n"
     "__kernel void diffuse(__global const float *from, __global float *to) {\n"
-    "    size_t x = get_global_id(0), y = get_global_id(1), side = get_global_size(0);\n"
-    "    size_t left = max(x, 1UL) - 1, right = min(x + 1, side - 1);\n"
-    "    size_t up = max(y, 1UL) - 1, down = min(y + 1, side - 1);\n"
-    "    to[y * side + x] = 0.249f * (from[y * side + left] + from[y * side + right] +\n"
-    "                                 from[up * side + x] + from[down * side + x]);\n"
+    "    size_t side = get_global_size(0);\n"
+    "    size_t cell = (get_global_id(1) + 1) * side + get_global_id(0);\n"
+    "    to[cell] = 0.249f * (from[cell - 1] + from[cell + 1] +\n"
+    "                         from[cell - side] + from[cell + side]);\n"
     "}\n"
     "__kernel void colourise(__global const float *plate, __global uchar4 *picture) {\n"
     "    size_t cell = get_global_id(0);\n"
@@ -56,8 +56,8 @@ static void check(cl_int status, const char *what)
 static cl_mem new_buffer(const struct simulation *simulation)
 {
     cl_int status;
-    cl_mem buffer = clCreateBuffer(simulation->context, CL_MEM_READ_WRITE, CELLS * sizeof(float),
-                                   NULL, &status);
+    cl_mem buffer =
+        clCreateBuffer(simulation->context, CL_MEM_READ_WRITE, BUFFER_BYTES, NULL, &status);
 
     check(status, "allocate");
     return buffer;
@@ -109,9 +109,10 @@ static void set_up(struct simulation *simulation)
     simulation->host_picture = calloc(CELLS, sizeof(cl_uchar4));
     check(simulation->host_heat && simulation->host_picture ? CL_SUCCESS : CL_OUT_OF_HOST_MEMORY,
           "allocate");
-    check(clEnqueueFillBuffer(simulation->queue, simulation->plates[0], &cold, sizeof(cold), 0,
-                              CELLS * sizeof(float), 0, NULL, NULL),
-          "clear the plate");
+    for (int i = 0; i < 2; i++)
+        check(clEnqueueFillBuffer(simulation->queue, simulation->plates[i], &cold, sizeof(cold), 0,
+                                  BUFFER_BYTES, 0, NULL, NULL),
+              "clear the plate");
 }
 
 PHASE void apply_heat(struct simulation *simulation, size_t frame)

@@ -4,7 +4,6 @@
 #include "gpu/kernels.h"
 #include "gpu/queues.h"
 #include "gpu/shapes.h"
-#include "provider/blas.h"
 
 #define UNKNOWN_SIZE (G_MININT32 + 1) /* a warning's code that is no API's error */
 
@@ -146,7 +145,6 @@ static void send_command(struct gpu_process *process, const struct gpu_hook *hoo
     if (enqueue.is_timed) {
         event->call.command = ++process->backend->session->last_command;
         event->call.flags |= CALL_ASYNCHRONOUS;
-        enqueue.on_behalf_of = blas_launcher(gpu_catalog(process), event->parent);
     }
     if (call->fields[GPU_BLOCKING])
         event->call.flags |= CALL_BLOCKING;

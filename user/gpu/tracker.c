@@ -273,7 +273,6 @@ void tracker_enqueue(struct tracker *tracker, const struct enqueue *enqueue)
         .flags = call->call.flags & (CALL_HAS_BYTES | CALL_HAS_FLOPS | CALL_HAS_TRAFFIC),
         .queue = enqueue->queue->id,
         .shape = call->call.shape,
-        .on_behalf_of = enqueue->on_behalf_of,
     };
     set_key(tracker, command, KEY_EVENT, enqueue->event);
     if (call->call.flags & CALL_BLOCKING) {

@@ -44,7 +44,6 @@ struct enqueue {
     const struct event *call; /* the EVENT_CALL, already sent */
     struct gpu_queue *queue;  /* must outlive the tracker, or see tracker_drop_queue */
     uint64_t event;           /* the program's handle for it, or 0 */
-    uint32_t on_behalf_of;
     bool is_timed;  /* a launch or a transfer; others only prove the end of earlier commands */
     bool has_parts; /* a shim reports any number of commands for it */
 };

@@ -2,10 +2,11 @@
 #include "cli/commands.h"
 #include "cli/messages.h"
 #include "cli/values.h"
+#include "output/destination.h"
+#include "output/format.h"
 #include "peak/saved.h"
 #include "peak/write.h"
 
-#include <errno.h>
 #include <math.h>
 
 #define MOST_RUNS 1000000
@@ -24,6 +25,7 @@ struct peak_options {
     int device;
     bool wants_json;
     bool no_save;
+    GPtrArray *paths; /* of -o */
 };
 
 static error_t parse_option(int key, char *text, struct argp_state *state)
@@ -31,6 +33,10 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     struct peak_options *options = state->input;
 
     switch (key) {
+    case 'o':
+        if (!path_is_stdout(text))
+            g_ptr_array_add(options->paths, text);
+        return 0;
     case OPTION_DEVICE:
         options->device = count_value("--device", text, 0, G_MAXINT);
         return 0;
@@ -59,7 +65,9 @@ static const struct argp_option peak_flags[] = {
     {"device", OPTION_DEVICE, "N", 0, "Only this device, counted from 0", 0},
     {"warmup", OPTION_WARMUP, "N", 0, "Untimed runs before each test (2)", 0},
     {"iterations", OPTION_ITERATIONS, "N", 0, "Timed runs of each test (10)", 0},
-    {"format", OPTION_FORMAT, "NAME", 0, "text or json", 0},
+    {"output", 'o', "FILE", 0, "Also write FILE: .txt or .json. Repeatable", 0},
+    {"format", OPTION_FORMAT, "NAME", 0,
+     "text or json, for standard output and for a FILE whose ending says nothing", 0},
     {"no-save", OPTION_NO_SAVE, NULL, 0, "Leave the peaks that reports use as they are", 0},
     {0},
 };
@@ -132,11 +140,45 @@ static bool save(const GPtrArray *devices, GError **error)
     return true;
 }
 
+static bool open_files(const GPtrArray *paths, GPtrArray *files, GError **error)
+{
+    for (unsigned i = 0; i < paths->len; i++) {
+        const char *path = g_ptr_array_index(paths, i);
+        const struct format *format = format_of_path(path);
+
+        if (format && format != format_named("text") && format != format_named("json"))
+            return fail_usage(error, "peak cannot write %s; use .txt or .json", path);
+        struct destination *file = destination_open(path, error);
+        if (!file)
+            return false;
+        g_ptr_array_add(files, file);
+    }
+    return true;
+}
+
+static void write_results(const struct peak_options *options, const GPtrArray *files,
+                          const struct peak_results *results)
+{
+    for (unsigned i = 0; i < files->len; i++) {
+        struct destination *file = g_ptr_array_index(files, i);
+        const struct format *format = format_of_path(g_ptr_array_index(options->paths, i));
+        const bool is_json = format ? format == format_named("json") : options->wants_json;
+        g_autoptr(GError) error = NULL;
+
+        (is_json ? peaks_write_json : peaks_write_text)(destination_stream(file), results);
+        if (!destination_commit(file, &error))
+            g_ptr_array_add(results->warnings, g_strdup(error->message));
+    }
+}
+
 int command_peak(int argc, char **argv)
 {
+    g_autoptr(GPtrArray) paths = g_ptr_array_new();
+    g_autoptr(GPtrArray) files = g_ptr_array_new_with_free_func((GDestroyNotify)destination_free);
     struct peak_options options = {
         .plan = {.warmup = 2, .iterations = 10, .progress = say_progress_bar},
         .device = EVERY_DEVICE,
+        .paths = paths,
     };
     g_autoptr(GPtrArray) devices =
         g_ptr_array_new_with_free_func((GDestroyNotify)device_peaks_free);
@@ -144,13 +186,12 @@ int command_peak(int argc, char **argv)
     g_autoptr(GError) error = NULL;
 
     parse_command_line(&peak_argp, argc, argv, &options);
+    g_ptr_array_add(paths, "-");
     struct peak_results results = {options.plan, devices, warnings};
-    if (!measure(&options, &results, &error))
+    if (!open_files(paths, files, &error) || !measure(&options, &results, &error))
         return say_error(error);
 
-    (options.wants_json ? peaks_write_json : peaks_write_text)(stdout, &results);
-    if (fflush(stdout) != 0 || ferror(stdout))
-        g_ptr_array_add(warnings, g_strconcat("cannot print: ", g_strerror(errno), NULL));
+    write_results(&options, files, &results);
     if (!options.no_save && !save(devices, &error))
         g_ptr_array_add(warnings, g_strconcat("the peaks were not saved: ", error->message, NULL));
     for (unsigned i = 0; i < warnings->len; i++)

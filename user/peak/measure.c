@@ -70,7 +70,6 @@ static bool run_test(const struct run *run, struct peak_test *test, GError **err
 {
     const unsigned runs = run->plan->warmup + run->plan->iterations;
     struct trial trial = recipes[run->test].trial;
-    struct stats stats = {0};
 
     show_progress(run, 0);
     bool is_good = choose_kernel(run, &trial, error);
@@ -79,16 +78,13 @@ static bool run_test(const struct run *run, struct peak_test *test, GError **err
 
         is_good = rig_run(run->rig, &trial, &duration_ns, error);
         if (i >= run->plan->warmup)
-            stats_add(&stats, duration_ns);
+            stats_add(&test->times, duration_ns);
         show_progress(run, (i + 1.0) / runs);
     }
-    if (is_good) {
-        test->work = rig_work(run->rig, &trial);
-        test->width = trial.width;
-        test->count = stats.count;
-        test->times = stats_figures(&stats);
-    }
-    stats_clear(&stats);
+    test->work = rig_work(run->rig, &trial);
+    test->width = trial.width;
+    if (!is_good)
+        stats_clear(&test->times);
     return is_good;
 }
 
@@ -116,7 +112,6 @@ struct device_peaks *peaks_measure(const struct loader *cl, cl_device_id device,
 
         test->name = recipes[run.test].name;
         test->kind = recipes[run.test].kind;
-        test->times = stats_figures(&(struct stats){0});
         g_clear_error(&error);
         if (run.rig && !run_test(&run, test, &error))
             g_ptr_array_add(warnings,
@@ -129,6 +124,8 @@ struct device_peaks *peaks_measure(const struct loader *cl, cl_device_id device,
 
 void device_peaks_free(struct device_peaks *peaks)
 {
+    for (size_t i = 0; i < PEAK_TEST_COUNT; i++)
+        stats_clear(&peaks->tests[i].times);
     g_free(peaks->name);
     g_free(peaks->driver);
     g_free(peaks);
@@ -136,7 +133,7 @@ void device_peaks_free(struct device_peaks *peaks)
 
 double peak_test_rate(const struct peak_test *test)
 {
-    return (double)test->work / test->times.median_ns;
+    return (double)test->work / stats_figures(&test->times).median_ns;
 }
 
 double peak_rate(const struct device_peaks *peaks, enum peak_kind kind)

@@ -17,10 +17,9 @@ enum peak_kind {
 struct peak_test {
     const char *name;
     enum peak_kind kind;
-    uint64_t work;  /* bytes or floating-point operations in one run */
-    unsigned width; /* of the fastest kernel's vectors; 0 without a kernel */
-    uint64_t count; /* of timed runs; 0 if the test failed */
-    struct figures times;
+    uint64_t work;      /* bytes or floating-point operations in one run */
+    unsigned width;     /* of the fastest kernel's vectors; 0 without a kernel */
+    struct stats times; /* empty if the test failed */
 };
 
 struct device_peaks {

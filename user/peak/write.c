@@ -1,11 +1,9 @@
 #include "peak/write.h"
 
-#include "base/text.h"
-#include "output/json.h"
+#include "output/report_json.h"
+#include "output/text/page.h"
 
 #include <math.h>
-
-#define TIME_COLUMN 9
 
 static const struct {
     const char *title;
@@ -18,51 +16,56 @@ static const struct {
     [PEAK_COMPUTE] = {"compute, FP32", "GFLOP/s", "gflops"},
 };
 
-static void write_rate(FILE *out, int indent, const char *title, double rate, enum peak_kind kind)
+static const char *as_rate(struct page *page, double rate, enum peak_kind kind)
 {
-    fprintf(out, "%*s%-*s", indent, "", 19 - indent, title);
     if (isnan(rate))
-        fprintf(out, " not measured");
-    else
-        fprintf(out, "%8.*f %s", rate < 10 ? 2 : rate < 1000, rate, kinds[kind].unit);
+        return "not measured";
+    return page_format(page, "%s %-7s", as_number(page, rate), kinds[kind].unit);
 }
 
-static void write_test_row(FILE *out, const struct peak_test *test)
+static void add_test_line(struct page *page, GArray *grid, const struct peak_test *test)
 {
-    const struct figures *times = &test->times;
-    const double columns[] = {times->median_ns, times->mean_ns, times->stddev_ns, times->min_ns,
-                              times->p95_ns,    times->p99_ns,  times->max_ns};
+    const struct figures times = stats_figures(&test->times);
 
-    write_rate(out, 4, test->name, peak_test_rate(test), test->kind);
-    if (test->count && test->kind != PEAK_COMPUTE)
-        fputs("   ", out);
-    for (size_t i = 0; test->count && i < G_N_ELEMENTS(columns); i++) {
-        g_autofree char *time = text_duration(columns[i]);
+    grid_add(grid, &(struct grid_line){.cells = {
+                                           page_format(page, "  %s", test->name),
+                                           as_rate(page, peak_test_rate(test), test->kind),
+                                           as_time(page, times.median_ns),
+                                           as_time(page, times.mean_ns),
+                                           as_time(page, times.stddev_ns),
+                                           as_time(page, times.min_ns),
+                                           as_time(page, times.p95_ns),
+                                           as_time(page, times.p99_ns),
+                                           as_time(page, times.max_ns),
+                                       }});
+}
 
-        fprintf(out, "%*s%s", (int)(TIME_COLUMN - g_utf8_strlen(time, -1)), "", time);
+static void write_table(struct page *page, const struct device_peaks *peaks)
+{
+    GArray *grid = grid_new(&(struct grid_line){
+        .cells = {"test", "rate        ", "median", "mean", "stddev", "min", "p95", "p99", "max"}});
+
+    for (enum peak_kind kind = 0; kind < PEAK_KIND_COUNT; kind++) {
+        const char *rate = as_rate(page, peak_rate(peaks, kind), kind);
+
+        grid_add(grid, &(struct grid_line){.cells = {kinds[kind].title, rate}, .ink = INK_STRONG});
+        for (size_t i = 0; i < PEAK_TEST_COUNT; i++)
+            if (peaks->tests[i].kind == kind)
+                add_test_line(page, grid, &peaks->tests[i]);
     }
-    fputc('\n', out);
+    page_heading(page, page_format(page, "Device %u: %s", peaks->number, peaks->name));
+    page_grid(page, grid);
 }
 
 void peaks_write_text(FILE *out, const struct peak_results *results)
 {
-    for (unsigned d = 0; d < results->devices->len; d++) {
-        const struct device_peaks *peaks = g_ptr_array_index(results->devices, d);
+    g_autoptr(GStringChunk) texts = g_string_chunk_new(PAGE_WIDTH);
+    struct page page = {.out = out, .texts = texts};
 
-        fprintf(out, "Device %u: %s\n\n", peaks->number, peaks->name);
-        fprintf(out, "%35s%9s%9s%9s%9s%9s%9s%9s\n", "", "median", "mean", "stddev", "min", "p95",
-                "p99", "max");
-        for (enum peak_kind kind = 0; kind < PEAK_KIND_COUNT; kind++) {
-            write_rate(out, 2, kinds[kind].title, peak_rate(peaks, kind), kind);
-            fputc('\n', out);
-            for (size_t i = 0; i < PEAK_TEST_COUNT; i++)
-                if (peaks->tests[i].kind == kind)
-                    write_test_row(out, &peaks->tests[i]);
-        }
-        fputc('\n', out);
-    }
-    fprintf(out, "A rate is that of the median run; of each test, %u timed after %u to warm up.\n",
+    fprintf(out, "Each rate is that of the median run, of %u timed after %u to warm up.\n",
             results->plan.iterations, results->plan.warmup);
+    for (unsigned i = 0; i < results->devices->len; i++)
+        write_table(&page, g_ptr_array_index(results->devices, i));
 }
 
 static void write_test(struct json *json, const struct peak_test *test)
@@ -72,19 +75,11 @@ static void write_test(struct json *json, const struct peak_test *test)
     json_object(json, NULL);
     json_text(json, "name", test->name);
     json_text(json, "peak", kinds[test->kind].key);
-    json_count_if(json, computes ? "flops" : "bytes", test->count, test->work);
+    json_count_if(json, computes ? "flops" : "bytes", test->times.count, test->work);
     json_number(json, computes ? "gflops" : "gbps", peak_test_rate(test));
     json_count_if(json, "vector_width", test->width, test->width);
     json_object(json, "device");
-    json_count(json, "count", test->count);
-    json_number(json, "total_ns", test->times.total_ns);
-    json_number(json, "min_ns", test->times.min_ns);
-    json_number(json, "max_ns", test->times.max_ns);
-    json_number(json, "mean_ns", test->times.mean_ns);
-    json_number(json, "median_ns", test->times.median_ns);
-    json_number(json, "stddev_ns", test->times.stddev_ns);
-    json_number(json, "p95_ns", test->times.p95_ns);
-    json_number(json, "p99_ns", test->times.p99_ns);
+    stats_json_members(json, &test->times);
     json_object_end(json);
     json_object_end(json);
 }

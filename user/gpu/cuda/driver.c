@@ -1,0 +1,163 @@
+#include "gpu/cuda/driver.h"
+
+#include "gpu/cuda/addresses.h"
+#include "gpu/cuda/names.h"
+#include "gpu/cuda/streams.h"
+#include "gpu/cuda/variants.h"
+
+/* From cuda.h. */
+#define MEMORYTYPE_HOST 1
+#define MEMORYTYPE_UNIFIED 4
+#define MEM_LOCATION_TYPE_DEVICE 1
+
+struct cuda_process {
+    struct streams *streams;
+    struct address_map addresses;
+};
+
+bool cuda_is_driver(struct object *object)
+{
+    return g_strcmp0(object_soname(object), "libcuda.so.1") == 0;
+}
+
+static void process_free(void *pointer)
+{
+    struct cuda_process *process = pointer;
+
+    streams_free(process->streams);
+    address_map_clear(&process->addresses);
+    g_free(process);
+}
+
+/* The state is a table from targets to their struct cuda_process. */
+void *cuda_open(const struct trace_request *request G_GNUC_UNUSED,
+                const struct provider_host *host G_GNUC_UNUSED)
+{
+    return g_hash_table_new_full(NULL, NULL, NULL, process_free);
+}
+
+void cuda_close(void *self)
+{
+    g_hash_table_unref(self);
+}
+
+void cuda_forget(void *self, const struct target *target)
+{
+    g_hash_table_remove(self, target);
+}
+
+static struct cuda_process *process_of(GHashTable *processes, const struct target *target)
+{
+    struct cuda_process *process = g_hash_table_lookup(processes, target);
+
+    if (!process) {
+        process = g_new0(struct cuda_process, 1);
+        process->streams = streams_new();
+        g_hash_table_insert(processes, (void *)target, process);
+    }
+    return process;
+}
+
+static enum side side_of(struct cuda_process *process, const struct gpu_call *call,
+                         enum gpu_field address, enum gpu_field type)
+{
+    if (call->function->fields[type].is_set && call->fields[type] != MEMORYTYPE_UNIFIED)
+        return call->fields[type] == MEMORYTYPE_HOST ? SIDE_HOST : SIDE_DEVICE;
+    return address_side(&process->addresses, call->target->pid, call->fields[address],
+                        call->time_ns);
+}
+
+static enum direction direction_of(struct cuda_process *process, const struct gpu_call *call)
+{
+    static const enum direction directions[SIDE_DEVICE + 1][SIDE_DEVICE + 1] = {
+        [SIDE_HOST][SIDE_DEVICE] = DIRECTION_H2D,
+        [SIDE_DEVICE][SIDE_HOST] = DIRECTION_D2H,
+        [SIDE_DEVICE][SIDE_DEVICE] = DIRECTION_D2D,
+    };
+
+    return directions[side_of(process, call, GPU_EXTRA_1, GPU_EXTRA_3)]
+                     [side_of(process, call, GPU_EXTRA_2, GPU_EXTRA_4)];
+}
+
+/* It adds a node to a graph and runs nothing, so it is no launch and moves no bytes. */
+static void mark_captured(struct gpu_call *call)
+{
+    static const struct gpu_function captured[] = {
+        [GPU_LAUNCH] = {.name = "kernel captured into a graph", .meaning = GPU_CALL},
+        [GPU_TRANSFER] = {.name = "transfer captured into a graph", .meaning = GPU_CALL},
+    };
+    const enum gpu_meaning meaning = call->function->meaning;
+
+    if (meaning == GPU_LAUNCH || meaning == GPU_TRANSFER) {
+        call->function = &captured[meaning];
+        call->direction = DIRECTION_NONE;
+    } else if (meaning == GPU_ALLOCATE || meaning == GPU_RELEASE) {
+        call->is_ignored = true;
+    }
+}
+
+void cuda_decode(void *self, struct gpu_call *call)
+{
+    struct cuda_process *process = process_of(self, call->target);
+    const struct gpu_function *function = call->function;
+    const int variant = function->variant & CUDA_VARIANT_MASK;
+
+    if (streams_resolve(process->streams, call)) {
+        mark_captured(call);
+        return;
+    }
+    if (function->meaning == GPU_ALLOCATE)
+        process->addresses.changed_ns = call->time_ns;
+    if (variant == CUDA_BY_ADDRESS || variant == CUDA_BY_MEMORY_TYPE)
+        call->direction = direction_of(process, call);
+    call->is_size_unknown =
+        variant == CUDA_SIZE_UNKNOWN ||
+        (variant == CUDA_BY_LOCATION && call->fields[GPU_EXTRA_1] != MEM_LOCATION_TYPE_DEVICE);
+    /* The other "synchronous" forms may return while the device is still at work. */
+    call->fields[GPU_BLOCKING] =
+        (function->variant & CUDA_SYNCHRONOUS) && call->direction == DIRECTION_D2H;
+}
+
+/* Where the process has the driver's function of that name, or 0. */
+static uint64_t driver_address(const struct target *target, const char *name)
+{
+    for (unsigned i = 0; i < target->mappings->len; i++) {
+        const struct mapping *mapping = &g_array_index(target->mappings, struct mapping, i);
+        struct symbol symbol;
+        uint64_t offset = 0;
+
+        if (mapping->object && cuda_is_driver(mapping->object) &&
+            object_find_export(mapping->object, name, &symbol) &&
+            object_address_to_offset(mapping->object, symbol.address, &offset) &&
+            offset - mapping->offset < mapping->end - mapping->start)
+            return mapping->start + offset - mapping->offset;
+    }
+    return 0;
+}
+
+/* A launch does not say which kind of handle it has, so both kinds must agree. */
+char *cuda_kernel_name(void *self G_GNUC_UNUSED, const struct target *target, uint64_t kernel,
+                       const char **why)
+{
+    const uint64_t of_kernel = driver_address(target, "cuKernelGetName");
+    const uint64_t of_function = driver_address(target, "cuFuncGetName");
+
+    *why = "they were loaded before the attach, by a driver older than CUDA 12.3";
+    if (!of_kernel || !of_function)
+        return NULL;
+    const int offset = cuda_name_offset(target->pid, of_kernel);
+    const bool is_learned = offset >= 0 && offset == cuda_name_offset(target->pid, of_function);
+    if (!process_live_thread(target->pid))
+        *why = "they were loaded before the attach, and the program ended before they were read";
+    else if (!is_learned)
+        *why = "they were loaded before the attach, and this driver does not show where names are";
+    else
+        *why = "they were loaded before the attach, and their handles lead to no name";
+    return is_learned ? cuda_read_name(target->pid, kernel, offset) : NULL;
+}
+
+char *cuda_queue_name(void *self G_GNUC_UNUSED, const struct target *target G_GNUC_UNUSED,
+                      uint64_t queue)
+{
+    return stream_name(queue);
+}

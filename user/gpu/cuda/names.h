@@ -1,0 +1,14 @@
+/*
+ * The name behind a CUfunction or CUkernel that was made before the attach. The driver keeps a
+ * pointer to it in the handle, and the code of its own cuKernelGetName shows where. That code is
+ * only read.
+ */
+#pragma once
+
+#include "provider/provider.h"
+
+/* How far behind a handle that pointer sits, or -1. `getter` is cuKernelGetName in the process. */
+int cuda_name_offset(pid_t pid, uint64_t getter);
+
+/* NULL unless the pointer leads to a well-formed name. Free with g_free. */
+char *cuda_read_name(pid_t pid, uint64_t handle, int offset);

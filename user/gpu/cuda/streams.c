@@ -1,0 +1,134 @@
+#include "gpu/cuda/streams.h"
+
+#include "gpu/cuda/variants.h"
+#include "kprof/cupti_queue.h"
+
+#include <inttypes.h>
+
+/* cuda.h's handles of the default streams. Real ones are aligned, which leaves these bits free. */
+#define STREAM_LEGACY 1
+#define STREAM_PER_THREAD 2
+#define STREAM_BITS 2
+#define STREAM_KIND(queue) ((queue) & ((1 << STREAM_BITS) - 1))
+#define ADDRESS_BITS 47
+/* Past it a table starts again, which costs bounds and nothing else. */
+#define MOST_ENTRIES 4096
+
+struct streams {
+    GHashTable *contexts; /* thread -> its current one */
+    GHashTable *captures; /* stream or event -> the stream on which its capture began */
+    uint64_t unknown_contexts;
+};
+
+struct streams *streams_new(void)
+{
+    struct streams *streams = g_new0(struct streams, 1);
+
+    streams->contexts = g_hash_table_new(NULL, NULL);
+    streams->captures = g_hash_table_new(NULL, NULL);
+    return streams;
+}
+
+void streams_free(struct streams *streams)
+{
+    g_hash_table_unref(streams->contexts);
+    g_hash_table_unref(streams->captures);
+    g_free(streams);
+}
+
+static uint64_t get(GHashTable *table, uint64_t key)
+{
+    return GPOINTER_TO_SIZE(g_hash_table_lookup(table, GSIZE_TO_POINTER(key)));
+}
+
+/* A value of 0 removes the entry. */
+static void set(GHashTable *table, uint64_t key, uint64_t value)
+{
+    if (g_hash_table_size(table) >= MOST_ENTRIES)
+        g_hash_table_remove_all(table);
+    if (value)
+        g_hash_table_insert(table, GSIZE_TO_POINTER(key), GSIZE_TO_POINTER(value));
+    else
+        g_hash_table_remove(table, GSIZE_TO_POINTER(key));
+}
+
+/* A context that we did not see being set equals no other, so that a wait proves too little. */
+static uint64_t current_context(struct streams *streams, uint32_t tid)
+{
+    uint64_t context = get(streams->contexts, tid);
+
+    if (!context) {
+        context = ++streams->unknown_contexts;
+        set(streams->contexts, tid, context);
+    }
+    return context;
+}
+
+static uint64_t resolve_stream(const struct gpu_call *call)
+{
+    uint64_t stream = call->fields[GPU_QUEUE];
+    uint64_t owner = call->fields[GPU_CONTEXT];
+
+    if (!stream)
+        stream = call->function->variant & CUDA_PER_THREAD ? STREAM_PER_THREAD : STREAM_LEGACY;
+    if (stream > STREAM_PER_THREAD)
+        return stream;
+    if (stream == STREAM_PER_THREAD)
+        owner ^= (uint64_t)call->tid << (ADDRESS_BITS - 8);
+    return (owner << STREAM_BITS | stream) & ~CUPTI_QUEUE_FLAG;
+}
+
+static gboolean has_value(void *key, void *value, void *wanted)
+{
+    (void)key;
+    return value == wanted;
+}
+
+static void follow_capture(GHashTable *captures, const struct gpu_call *call)
+{
+    const int variant = call->function->variant & CUDA_VARIANT_MASK;
+    const uint64_t stream = call->fields[GPU_QUEUE];
+    const uint64_t event = call->fields[GPU_EVENT];
+
+    /* An end that fails has ended the capture too. */
+    if (variant == CUDA_ENDS_CAPTURE)
+        g_hash_table_foreach_remove(captures, has_value, GSIZE_TO_POINTER(stream));
+    else if (call->fields[GPU_STATUS])
+        return;
+    else if (variant == CUDA_BEGINS_CAPTURE)
+        set(captures, stream, stream);
+    else if (variant == CUDA_WAITS_FOR_EVENT && get(captures, event))
+        set(captures, stream, get(captures, event));
+    else if (call->function->meaning == GPU_MARK)
+        set(captures, event, get(captures, stream));
+}
+
+bool streams_resolve(struct streams *streams, struct gpu_call *call)
+{
+    const int variant = call->function->variant & CUDA_VARIANT_MASK;
+
+    if (variant == CUDA_SETS_CONTEXT || variant == CUDA_CHANGES_CONTEXT) {
+        set(streams->contexts, call->tid,
+            variant == CUDA_SETS_CONTEXT ? call->fields[GPU_EXTRA_1] : 0);
+        return false;
+    }
+    if (!call->fields[GPU_CONTEXT])
+        call->fields[GPU_CONTEXT] = current_context(streams, call->tid);
+    call->fields[GPU_QUEUE] = resolve_stream(call);
+    if (!call->function->fields[GPU_QUEUE].is_set)
+        return false;
+    follow_capture(streams->captures, call);
+    return get(streams->captures, call->fields[GPU_QUEUE]) != 0;
+}
+
+char *stream_name(uint64_t queue)
+{
+    if (queue & CUPTI_QUEUE_FLAG)
+        return g_strdup_printf("stream %" PRIu32 " of GPU %" PRIu32, cupti_queue_stream(queue),
+                               cupti_queue_device(queue));
+    if (STREAM_KIND(queue) == STREAM_LEGACY)
+        return g_strdup("default stream");
+    if (STREAM_KIND(queue) == STREAM_PER_THREAD)
+        return g_strdup("per-thread stream");
+    return g_strdup_printf("stream %#" PRIx64, queue);
+}

@@ -1,0 +1,21 @@
+/* What a row of the CUDA table says beyond its meaning. */
+#pragma once
+
+/* A row's `variant` is one of these, with any of the flags below. */
+enum cuda_variant {
+    CUDA_PLAIN,
+    CUDA_BY_ADDRESS,      /* EXTRA_1 is the source's address and EXTRA_2 the destination's */
+    CUDA_BY_MEMORY_TYPE,  /* the same, with their CUmemorytype in EXTRA_3 and EXTRA_4 */
+    CUDA_SIZE_UNKNOWN,    /* spread over an array of structures */
+    CUDA_BY_LOCATION,     /* an allocation whose CUmemLocationType is EXTRA_1 */
+    CUDA_SETS_CONTEXT,    /* to EXTRA_1 */
+    CUDA_CHANGES_CONTEXT, /* to one that the call does not name */
+    CUDA_BEGINS_CAPTURE,  /* of QUEUE */
+    CUDA_ENDS_CAPTURE,    /* of QUEUE */
+    CUDA_WAITS_FOR_EVENT, /* QUEUE waits for EVENT, and so joins its capture */
+    CUDA_VARIANT_MASK = 0xff,
+
+    CUDA_PER_THREAD = 0x100, /* stream 0 is the thread's own */
+    CUDA_SYNCHRONOUS =
+        0x200, /* a copy on stream 0, which has ended on return if it is to the host */
+};

@@ -1,0 +1,178 @@
+#include "recordings.h"
+
+#include "model/model.h"
+
+#define S NS_PER_S
+
+struct outcome {
+    struct catalog *catalog;
+    struct report *report;
+    GError *error;
+};
+
+static void outcome_clear(struct outcome *outcome)
+{
+    g_clear_pointer(&outcome->report, report_free);
+    catalog_free(outcome->catalog);
+    g_clear_error(&outcome->error);
+}
+
+typedef struct outcome Outcome;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Outcome, outcome_clear)
+
+#define LIST(...) ((char *[]){__VA_ARGS__, NULL})
+
+static struct outcome replayed(char *const *paths, struct replay_filter filter)
+{
+    struct outcome outcome = {.catalog = catalog_new()};
+    g_autoptr(Model) model = model_new(outcome.catalog, &MODEL_DEFAULTS);
+    g_autoptr(Replay) replay = replay_open(paths, outcome.catalog, &outcome.error);
+
+    filter.to_ns = filter.to_ns ? filter.to_ns : UINT64_MAX;
+    if (replay && replay_send(replay, &filter, model_sink(model), &outcome.error))
+        outcome.report = model_report(model, 0, REPORT_WHOLE);
+    return outcome;
+}
+
+static uint64_t count_of(const struct outcome *outcome, const char *name)
+{
+    assert_non_null(outcome->report);
+    for (guint i = 0; i < outcome->report->rows->len; i++) {
+        const struct row *row = outcome->report->rows->pdata[i];
+
+        if (strcmp(row->operation->name, name) == 0)
+            return row->count;
+    }
+    return 0;
+}
+
+static bool warns(const struct outcome *outcome, const char *text)
+{
+    for (guint i = 0; i < outcome->report->warnings->len; i++)
+        if (strstr(outcome->report->warnings->pdata[i], text))
+            return true;
+    return false;
+}
+
+/* Ten seconds. In each: one call to "common", one named after the host, and an allocation. */
+static void save_run(const char *host, uint64_t delay_ns, int reset_at_second)
+{
+    g_auto(Script) script = script_new(host, delay_ns);
+    g_autofree char *name = g_strdup_printf("on_%s(int)", host);
+
+    for (int second = 0; second < 10; second++) {
+        if (second && second == reset_at_second)
+            script_note(&script, EVENT_RESET, second * S);
+        script_call(&script, name, second * S + 1, 1000);
+        script_call(&script, "common", second * S + 2000, 1000);
+        script_add(&script, (struct event){.type = EVENT_MEMORY,
+                                           .process = script.process,
+                                           .time_ns = second * S + 4000,
+                                           .memory = {1, 100, 0, MEMORY_HEAP}});
+    }
+    script_note(&script, EVENT_STOP, 10 * S);
+    script_save(&script, host);
+}
+
+static void hosts_merge_on_the_wall_clock(void **state G_GNUC_UNUSED)
+{
+    save_run("a", 0, 0);
+    save_run("b", 4 * S, 0);
+    save_run("c", 100 * S, 0);
+    g_auto(Outcome) merged = replayed(LIST("c", "b", "a"), REPLAY_EVERYTHING);
+
+    assert_int_equal(count_of(&merged, "common"), 30);
+    assert_int_equal(count_of(&merged, "on_b(int)"), 10);
+    assert_int_equal(merged.report->processes->len, 3);
+    assert_int_equal(merged.report->wall_clock_ns, WALL_CLOCK_NS);
+    assert_int_equal(merged.report->duration_ns, 24 * S);
+}
+
+static void a_reset_clears_only_its_own_run(void **state G_GNUC_UNUSED)
+{
+    save_run("a", 0, 0);
+    save_run("b", S, 7);
+    g_auto(Outcome) alone = replayed(LIST("b"), REPLAY_EVERYTHING);
+    g_auto(Outcome) merged = replayed(LIST("a", "b"), REPLAY_EVERYTHING);
+    g_auto(Outcome) before = replayed(LIST("b"), (struct replay_filter){.to_ns = 5 * S});
+    g_auto(Outcome) all = replayed(LIST("b"), (struct replay_filter){.has_from = true});
+
+    assert_int_equal(count_of(&alone, "common"), 3);
+    assert_int_equal(count_of(&merged, "common"), 13);
+    assert_int_equal(merged.report->duration_ns, 11 * S);
+    assert_int_equal(count_of(&before, "common"), 5);
+    assert_int_equal(count_of(&all, "common"), 10);
+}
+
+static void time_counts_from_the_earliest_start(void **state G_GNUC_UNUSED)
+{
+    struct replay_filter filter = {.has_from = true, .from_ns = 2 * S, .to_ns = 6 * S};
+
+    save_run("a", 0, 0);
+    save_run("b", 5 * S, 0);
+    save_run("c", 6 * S, 0);
+    g_auto(Outcome) part = replayed(LIST("a", "b", "c"), filter);
+
+    assert_int_equal(count_of(&part, "on_a(int)"), 4);
+    assert_int_equal(count_of(&part, "on_b(int)"), 1);
+    assert_int_equal(count_of(&part, "on_c(int)"), 0);
+    assert_int_equal(part.report->duration_ns, 4 * S);
+    assert_int_equal(part.report->wall_clock_ns, WALL_CLOCK_NS + 2 * S);
+    assert_true(warns(&part, "--from 2.00 s --to 6.00 s"));
+    assert_true(warns(&part, "memory figures are left out"));
+
+    g_auto(Outcome) late =
+        replayed(LIST("a"), (struct replay_filter){.has_from = true, .from_ns = 11 * S});
+    assert_non_null(strstr(late.error->message, "ends after 10.0 s"));
+}
+
+static void names_processes_and_hosts_narrow_it(void **state G_GNUC_UNUSED)
+{
+    save_run("a", 0, 0);
+    save_run("b", 1, 0);
+    g_auto(Outcome) named = replayed(LIST("a", "b"), (struct replay_filter){.names = LIST("*_b")});
+    g_auto(Outcome) on_a = replayed(LIST("a", "b"), (struct replay_filter){.hosts = LIST("a")});
+    g_auto(Outcome) by_id = replayed(LIST("a"), (struct replay_filter){.processes = LIST("7")});
+    g_auto(Outcome) none = replayed(LIST("a"), (struct replay_filter){.processes = LIST("8")});
+
+    assert_int_equal(named.report->rows->len, 1);
+    assert_int_equal(count_of(&named, "on_b(int)"), 10);
+    assert_int_equal(count_of(&on_a, "common"), 10);
+    assert_int_equal(on_a.report->processes->len, 1);
+    assert_int_equal(count_of(&by_id, "common"), 10);
+    assert_int_equal(none.report->rows->len, 0);
+    assert_true(warns(&none, "nothing passes --process '8'"));
+}
+
+static void a_merged_recording_merges_again(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(Catalog) catalog = catalog_new();
+    struct stream stream;
+
+    save_run("a", 0, 0);
+    save_run("b", 5 * S, 0);
+    save_run("c", 20 * S, 0);
+    g_autoptr(Replay) replay = replay_open(LIST("a", "c"), catalog, NULL);
+    assert_true(recording_start("ac", catalog, &MODEL_DEFAULTS, &stream, NULL));
+    assert_true(replay_send(replay, &REPLAY_EVERYTHING, stream.sink, NULL));
+    assert_true(stream.finish(stream.sink.self, &(struct report){0}, NULL));
+
+    g_auto(Outcome) merged = replayed(LIST("ac", "b"), REPLAY_EVERYTHING);
+    assert_int_equal(count_of(&merged, "common"), 30);
+    assert_int_equal(merged.report->duration_ns, 25 * S);
+    g_auto(Outcome) twice = replayed(LIST("ac", "c"), REPLAY_EVERYTHING);
+    assert_non_null(strstr(twice.error->message, "the same run"));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        scratch_test(hosts_merge_on_the_wall_clock),
+        scratch_test(a_reset_clears_only_its_own_run),
+        scratch_test(time_counts_from_the_earliest_start),
+        scratch_test(names_processes_and_hosts_narrow_it),
+        scratch_test(a_merged_recording_merges_again),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

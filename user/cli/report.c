@@ -1,0 +1,154 @@
+/* `report`: recordings take the place of the probes, and the rest is as in a live run. */
+#include "model/report.h"
+#include "cli/commands.h"
+#include "cli/messages.h"
+#include "cli/outputs.h"
+#include "cli/values.h"
+#include "store/replay.h"
+
+#include <sys/resource.h>
+
+#define NOT_GIVEN UINT64_MAX
+
+enum {
+    OPTION_NAME = 0x700,
+    OPTION_PROCESS,
+    OPTION_HOST,
+    OPTION_FROM,
+    OPTION_TO,
+};
+
+struct report_options {
+    struct output_options *output;
+    struct replay_filter filter;
+    GStrvBuilder *paths;
+    GStrvBuilder *names;
+    GStrvBuilder *processes;
+    GStrvBuilder *hosts;
+};
+
+static const struct argp_option option_table[] = {
+    {NULL, 0, NULL, 0, "Filters:", 1},
+    {"name", OPTION_NAME, "GLOB", 0, "Only operations with this name; repeatable", 1},
+    {"process", OPTION_PROCESS, "GLOB", 0, "Only processes with this name or id; repeatable", 1},
+    {"host", OPTION_HOST, "GLOB", 0, "Only processes of this host; repeatable", 1},
+    {"from", OPTION_FROM, "TIME", 0, "Only what began at least TIME after the start", 1},
+    {"to", OPTION_TO, "TIME", 0, "Only what began at most TIME after the start", 1},
+    {0},
+};
+
+static error_t parse_option(int key, char *text, struct argp_state *state)
+{
+    struct report_options *options = state->input;
+
+    switch (key) {
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = options->output;
+        break;
+    case OPTION_NAME:
+        g_strv_builder_add(options->names, text);
+        break;
+    case OPTION_PROCESS:
+        g_strv_builder_add(options->processes, text);
+        break;
+    case OPTION_HOST:
+        g_strv_builder_add(options->hosts, text);
+        break;
+    case OPTION_FROM:
+        options->filter.has_from = true;
+        options->filter.from_ns = time_value("--from", text);
+        break;
+    case OPTION_TO:
+        options->filter.to_ns = time_value("--to", text);
+        break;
+    case ARGP_KEY_ARG:
+        g_strv_builder_add(options->paths, text);
+        break;
+    case ARGP_KEY_NO_ARGS:
+        refuse_usage("report needs a recording; make one with -o FILE.kprof");
+    case ARGP_KEY_END:
+        if (options->filter.to_ns <= options->filter.from_ns)
+            refuse_usage("--to must be later than %s",
+                         options->filter.has_from ? "--from" : "the start");
+        break;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+    return 0;
+}
+
+static const struct argp report_argp = {
+    .options = option_table,
+    .parser = parse_option,
+    .args_doc = "FILE.kprof...",
+    .doc = "Makes any output from recordings; several are merged. Needs no root.",
+    .children = (const struct argp_child[]){{.argp = &output_argp, .group = 2}, {0}},
+};
+
+static void adopt_recorded_options(struct model_options *options, const struct replay *replay)
+{
+    uint64_t warmup;
+    uint64_t iterations;
+
+    if (!replay_recorded_options(replay, &warmup, &iterations) &&
+        (options->warmup == NOT_GIVEN || options->iterations == NOT_GIVEN))
+        say("the recordings differ in --warmup or --iterations, so only those given here apply");
+    if (options->warmup == NOT_GIVEN)
+        options->warmup = warmup;
+    if (options->iterations == NOT_GIVEN)
+        options->iterations = iterations;
+}
+
+/* A fleet has more recordings than the usual soft limit of 1024 files. */
+static void allow_many_files(void)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+static int make_report(char *const *paths, struct report_options *options)
+{
+    g_autoptr(GError) error = NULL;
+    g_autoptr(Catalog) catalog = catalog_new();
+    g_autoptr(Replay) replay = replay_open(paths, catalog, &error);
+
+    if (!replay)
+        return say_error(error);
+    adopt_recorded_options(output_options_model(options->output), replay);
+    struct outputs *outputs = outputs_open(options->output, catalog, &error);
+    if (!outputs)
+        return say_error(error);
+    bool is_done = replay_send(replay, &options->filter, outputs_sink(outputs), &error) &&
+                   outputs_finish(outputs);
+    outputs_free(outputs);
+    if (error)
+        return say_error(error);
+    return is_done ? STATUS_DONE : STATUS_FAILED;
+}
+
+int command_report(int argc, char **argv)
+{
+    g_autoptr(GStrvBuilder) paths = g_strv_builder_new();
+    g_autoptr(GStrvBuilder) names = g_strv_builder_new();
+    g_autoptr(GStrvBuilder) processes = g_strv_builder_new();
+    g_autoptr(GStrvBuilder) hosts = g_strv_builder_new();
+    struct report_options options = {
+        output_options_new(), REPLAY_EVERYTHING, paths, names, processes, hosts};
+
+    output_options_model(options.output)->warmup = NOT_GIVEN;
+    output_options_model(options.output)->iterations = NOT_GIVEN;
+    parse_command_line(&report_argp, argc, argv, &options);
+
+    g_auto(GStrv) path_list = g_strv_builder_end(paths);
+    g_auto(GStrv) name_list = options.filter.names = g_strv_builder_end(names);
+    g_auto(GStrv) process_list = options.filter.processes = g_strv_builder_end(processes);
+    g_auto(GStrv) host_list = options.filter.hosts = g_strv_builder_end(hosts);
+    allow_many_files();
+    int status = make_report(path_list, &options);
+    output_options_free(options.output);
+    return status;
+}

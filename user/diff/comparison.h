@@ -1,0 +1,73 @@
+/* What changed between two runs, operation by operation, and which changes are more than noise. */
+#pragma once
+
+#include "diff/side.h"
+
+enum {
+    SIDE_OLD,
+    SIDE_NEW,
+};
+
+enum metric {
+    METRIC_MEDIAN,
+    METRIC_P99,
+    METRIC_BANDWIDTH,
+    METRIC_COUNT,
+};
+
+enum verdict {
+    VERDICT_NONE, /* not measured in both runs */
+    VERDICT_TOO_FEW,
+    VERDICT_NOISE,
+    VERDICT_FASTER,
+    VERDICT_SLOWER,
+};
+
+struct change {
+    double values[2]; /* by side; NAN if not measured */
+    double percent;
+    enum verdict verdict;
+    bool fails; /* the gate */
+};
+
+struct compared_row {
+    const struct operation *operation;
+    const char *title;
+    const struct row *rows[2]; /* by side; NULL in a run that lacks it */
+    enum timing timing;        /* the device's only if both runs measured it */
+    struct change changes[METRIC_COUNT];
+    enum verdict verdict; /* slower if any metric is, else faster if any is, and so on */
+    bool fails;
+};
+
+struct gate {
+    double above_percent; /* NAN: there is no gate */
+    unsigned metrics;     /* a bit for each enum metric */
+};
+
+struct comparison {
+    const char *paths[2];
+    const struct report *reports[2];
+    struct gate gate;
+    double noise_percent; /* no smaller change counts as real */
+    GArray *rows;         /* struct compared_row: real changes first, then by time */
+    GPtrArray *warnings;  /* ends with NULL */
+    unsigned common;      /* operations that both runs have */
+    unsigned failures;
+};
+
+/* The sides and paths must outlive it. */
+struct comparison *comparison_new(struct side *const sides[2], char *const paths[2],
+                                  struct gate gate);
+void comparison_free(struct comparison *comparison);
+typedef struct comparison Comparison;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Comparison, comparison_free)
+
+const char *metric_name(enum metric metric);
+/* NULL for VERDICT_NONE. */
+const char *verdict_name(enum verdict verdict);
+/* The verdict's name, or "added" or "removed". */
+const char *compared_row_status(const struct compared_row *row);
+/* In percent; NAN unless both runs have it. */
+double compared_row_count_change(const struct compared_row *row);
+bool compared_row_is_partial(const struct compared_row *row);

@@ -1,0 +1,68 @@
+#include "diff/series.h"
+
+#include <math.h>
+
+#define STRETCHES_MAX (4 * SERIES_PARTS)
+
+static struct stretch *stretch_at(const struct series *series, guint index)
+{
+    return &g_array_index(series->stretches, struct stretch, index);
+}
+
+static void stretch_merge(struct stretch *into, const struct stretch *from)
+{
+    stats_merge(&into->times, &from->times);
+    into->bytes += from->bytes;
+    into->bytes_ns += from->bytes_ns;
+}
+
+static void stretch_clear(void *stretch)
+{
+    stats_clear(&((struct stretch *)stretch)->times);
+}
+
+static void merge_pairs(struct series *series)
+{
+    for (guint i = 0; i < STRETCHES_MAX / 2; i++) {
+        stretch_merge(stretch_at(series, i), stretch_at(series, i + 1));
+        g_array_remove_index(series->stretches, i + 1);
+    }
+    series->stretch_length *= 2;
+}
+
+void series_add(struct series *series, uint64_t ns, double bytes)
+{
+    if (!series->stretches) {
+        series->stretches = g_array_new(FALSE, TRUE, sizeof(struct stretch));
+        g_array_set_clear_func(series->stretches, stretch_clear);
+        series->stretch_length = 1;
+    }
+    if (series->count == series->stretch_length * STRETCHES_MAX)
+        merge_pairs(series);
+    if (series->count == series->stretch_length * series->stretches->len)
+        g_array_set_size(series->stretches, series->stretches->len + 1);
+
+    struct stretch *last = stretch_at(series, series->stretches->len - 1);
+    series->count++;
+    stats_add(&last->times, ns);
+    if (!isnan(bytes)) {
+        last->bytes += bytes;
+        last->bytes_ns += (double)ns;
+    }
+}
+
+void series_clear(struct series *series)
+{
+    g_clear_pointer(&series->stretches, g_array_unref);
+    *series = (struct series){0};
+}
+
+struct stretch series_part(const struct series *series, unsigned part)
+{
+    guint count = series->stretches ? series->stretches->len : 0;
+    struct stretch sum = {0};
+
+    for (guint i = count * part / SERIES_PARTS; i < count * (part + 1) / SERIES_PARTS; i++)
+        stretch_merge(&sum, stretch_at(series, i));
+    return sum;
+}

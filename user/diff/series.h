@@ -1,0 +1,32 @@
+/*
+ * An operation's durations in the order of its calls, in bounded memory. Calls that follow one
+ * another are not independent, so noise is judged on stretches of a run and not on single calls.
+ */
+#pragma once
+
+#include "model/stats.h"
+
+#include <stdbool.h>
+
+#define SERIES_PARTS 10
+
+struct stretch {
+    struct stats times;
+    double bytes;
+    double bytes_ns; /* the time of the calls whose bytes are known */
+};
+
+/* All zeros is an empty one. */
+struct series {
+    GArray *stretches; /* of equal length, but for the last */
+    uint64_t stretch_length;
+    uint64_t count;
+};
+
+/* `bytes` is NAN if unknown. */
+void series_add(struct series *series, uint64_t ns, double bytes);
+void series_clear(struct series *series);
+
+/* One of SERIES_PARTS consecutive parts of about equal length. Free its `times` with stats_clear.
+ */
+struct stretch series_part(const struct series *series, unsigned part);

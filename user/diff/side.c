@@ -1,0 +1,127 @@
+#include "diff/side.h"
+
+#include <math.h>
+
+struct history {
+    uint32_t plain_id; /* the same operation without its object; 0 until asked for */
+    struct series series[TIMING_DEVICE + 1];
+    uint64_t seen[TIMING_DEVICE + 1]; /* in this run, with the warm-up */
+};
+
+struct side {
+    struct catalog *catalog;
+    struct model_options options;
+    struct model *model;
+    struct sink model_sink;
+    struct report *report;
+    GArray *histories; /* by operation id */
+};
+
+static void history_clear(void *self)
+{
+    struct history *history = self;
+
+    series_clear(&history->series[TIMING_HOST]);
+    series_clear(&history->series[TIMING_DEVICE]);
+}
+
+struct side *side_new(struct catalog *catalog, const struct model_options *options)
+{
+    struct side *side = g_new0(struct side, 1);
+
+    side->catalog = catalog;
+    side->options = *options;
+    side->model = model_new(catalog, options);
+    side->model_sink = model_sink(side->model);
+    side->histories = g_array_new(FALSE, TRUE, sizeof(struct history));
+    g_array_set_clear_func(side->histories, history_clear);
+    return side;
+}
+
+void side_free(struct side *side)
+{
+    if (!side)
+        return;
+    g_clear_pointer(&side->report, report_free);
+    model_free(side->model);
+    g_array_unref(side->histories);
+    g_free(side);
+}
+
+static struct history *history_of(struct side *side, uint32_t operation)
+{
+    if (operation >= side->histories->len)
+        g_array_set_size(side->histories, operation + 1);
+    return &g_array_index(side->histories, struct history, operation);
+}
+
+static uint32_t plain_id(struct side *side, uint32_t operation)
+{
+    struct history *history = history_of(side, operation);
+
+    if (operation && !history->plain_id) {
+        struct operation plain = *catalog_operation(side->catalog, operation);
+
+        plain.object = NULL;
+        history->plain_id = catalog_add_operation(side->catalog, &plain);
+    }
+    return history->plain_id;
+}
+
+static void note(struct side *side, uint32_t operation, enum timing timing, uint64_t ns,
+                 uint32_t flags, const struct work *work)
+{
+    struct history *history = history_of(side, operation);
+    uint64_t index = history->seen[timing]++;
+    double bytes = NAN;
+
+    if (index < side->options.warmup ||
+        (side->options.iterations && index - side->options.warmup >= side->options.iterations))
+        return;
+    if (flags & CALL_HAS_BYTES)
+        bytes = (double)work->bytes;
+    else if (flags & CALL_HAS_TRAFFIC)
+        bytes = (double)work->read_bytes + (double)work->write_bytes;
+    series_add(&history->series[timing], ns, bytes);
+}
+
+static void accept_event(void *self, const struct event *recorded)
+{
+    struct side *side = self;
+    struct event event = *recorded;
+
+    event.operation = plain_id(side, event.operation);
+    if (event.type == EVENT_CALL && !(event.call.flags & (CALL_UNFINISHED | CALL_UNTIMED))) {
+        note(side, event.operation, TIMING_HOST, event.call.duration_ns, event.call.flags,
+             &event.call.work);
+    } else if (event.type == EVENT_DEVICE) {
+        event.device.on_behalf_of = plain_id(side, event.device.on_behalf_of);
+        note(side, event.operation, TIMING_DEVICE, event.device.duration_ns, event.device.flags,
+             &event.device.work);
+        if (event.device.on_behalf_of)
+            note(side, event.device.on_behalf_of, TIMING_DEVICE, event.device.duration_ns, 0, NULL);
+    } else if (event.type == EVENT_RESET) {
+        g_array_set_size(side->histories, 0);
+    } else if (event.type == EVENT_START) {
+        for (uint32_t id = 0; id < side->histories->len; id++)
+            memset(history_of(side, id)->seen, 0, sizeof(history_of(side, id)->seen));
+    }
+    sink_send(&side->model_sink, &event);
+}
+
+struct sink side_sink(struct side *side)
+{
+    return (struct sink){accept_event, side};
+}
+
+struct report *side_report(struct side *side)
+{
+    if (!side->report)
+        side->report = model_report(side->model, 0, REPORT_WHOLE);
+    return side->report;
+}
+
+const struct series *side_series(struct side *side, uint32_t operation, enum timing timing)
+{
+    return &history_of(side, operation)->series[timing];
+}

@@ -1,0 +1,124 @@
+#include "base/text.h"
+#include "diff/writers.h"
+#include "output/text/page.h"
+
+#include <math.h>
+
+static const char *as_change(struct page *page, double percent)
+{
+    if (isnan(percent))
+        return "";
+    if (percent >= 899.5)
+        return page_format(page, "×%s", as_number(page, 1 + percent / 100));
+    return fabs(percent) < 0.5 ? "0%" : page_format(page, "%+.0f%%", percent);
+}
+
+static const char *as_judged_change(struct page *page, const struct change *change)
+{
+    const char *text = as_change(page, change->percent);
+
+    if (change->verdict == VERDICT_TOO_FEW)
+        return page_format(page, "?%s", text);
+    return change->verdict == VERDICT_NOISE ? page_format(page, "~%s", text) : text;
+}
+
+static const char *as_calls(struct page *page, const struct row *row)
+{
+    return row ? as_count(page, row->count) : "";
+}
+
+static const char *row_name(struct page *page, const struct compared_row *row)
+{
+    const struct row *either = row->rows[row->rows[SIDE_NEW] ? SIDE_NEW : SIDE_OLD];
+    const char *timing = row->timing == TIMING_DEVICE ? " [device]"
+                         : either->is_asynchronous    ? " [enqueue]"
+                                                      : "";
+
+    return page_format(page, "%s%s%s", row->title, timing,
+                       compared_row_is_partial(row) ? " [partial]" : "");
+}
+
+static enum ink ink_of(enum verdict verdict)
+{
+    if (verdict == VERDICT_SLOWER)
+        return INK_ALERT;
+    return verdict == VERDICT_FASTER ? INK_STRONG : INK_PLAIN;
+}
+
+static void print_times(struct page *page, const GArray *rows)
+{
+    GArray *grid = grid_new(
+        &(struct grid_line){.cells = {"Time", "Calls", "Change", "Old median", "New median",
+                                      "Change", "New p99", "Change", "Verdict"}});
+
+    for (guint i = 0; i < rows->len; i++) {
+        const struct compared_row *row = &g_array_index(rows, struct compared_row, i);
+        const struct change *median = &row->changes[METRIC_MEDIAN];
+        const struct change *p99 = &row->changes[METRIC_P99];
+
+        grid_add(grid,
+                 &(struct grid_line){
+                     .cells = {row_name(page, row),
+                               as_calls(page, row->rows[row->rows[SIDE_NEW] != NULL]),
+                               as_change(page, compared_row_count_change(row)),
+                               as_time(page, median->values[SIDE_OLD]),
+                               as_time(page, median->values[SIDE_NEW]),
+                               as_judged_change(page, median), as_time(page, p99->values[SIDE_NEW]),
+                               as_judged_change(page, p99), compared_row_status(row)},
+                     .ink = ink_of(row->verdict)});
+    }
+    page_grid(page, grid);
+}
+
+static void print_bandwidth(struct page *page, const GArray *rows)
+{
+    GArray *grid = grid_new(
+        &(struct grid_line){.cells = {"Bandwidth", "Old GB/s", "New GB/s", "Change", "Verdict"}});
+
+    for (guint i = 0; i < rows->len; i++) {
+        const struct compared_row *row = &g_array_index(rows, struct compared_row, i);
+        const struct change *change = &row->changes[METRIC_BANDWIDTH];
+
+        if (isnan(change->values[SIDE_OLD]) && isnan(change->values[SIDE_NEW]))
+            continue;
+        grid_add(grid, &(struct grid_line){
+                           .cells = {row->title, as_number(page, change->values[SIDE_OLD]),
+                                     as_number(page, change->values[SIDE_NEW]),
+                                     as_judged_change(page, change), verdict_name(change->verdict)},
+                           .ink = ink_of(change->verdict)});
+    }
+    page_grid(page, grid);
+}
+
+static void print_run(struct page *page, const char *lead, const struct comparison *comparison,
+                      int side)
+{
+    const struct report *report = comparison->reports[side];
+
+    page_paragraph(page, INK_STRONG, lead,
+                   page_format(page, "%s, %s from %s",
+                               page_keep(page, text_printable(comparison->paths[side])),
+                               as_time(page, (double)report->duration_ns),
+                               page_keep(page, report_timestamp(report))));
+}
+
+void diff_write_text(FILE *out, const struct comparison *comparison, const struct diff_style *style)
+{
+    struct page page = {out, style->colour, g_string_chunk_new(4096)};
+
+    print_run(&page, "Old: ", comparison, SIDE_OLD);
+    print_run(&page, "New: ", comparison, SIDE_NEW);
+    print_times(&page, comparison->rows);
+    print_bandwidth(&page, comparison->rows);
+    fputc('\n', out);
+    page_paragraph(&page, INK_FAINT, "",
+                   page_format(&page,
+                               "~ noise: under %g%%, or not steady through the run.   "
+                               "? too few calls to tell.",
+                               comparison->noise_percent));
+    if (comparison->warnings->len)
+        page_heading(&page, "Warnings");
+    for (guint i = 0; i < comparison->warnings->len; i++)
+        page_paragraph(&page, INK_WARNING, "  - ", comparison->warnings->pdata[i]);
+    g_string_chunk_free(page.texts);
+}

@@ -26,7 +26,8 @@ static void percentiles_are_within_one_percent_of_nearest_rank(G_GNUC_UNUSED voi
         assert_int_equal(halves[0].min_ns, values[0]);
         assert_int_equal(halves[0].max_ns, values[count - 1]);
         for (size_t percent = 5; percent <= 100; percent += 9) {
-            double exact = (double)values[(percent * count + 99) / 100 - 1];
+            size_t rank = (percent * count + 99) / 100;
+            double exact = (double)values[rank - 1];
 
             assert_true(fabs(stats_percentile(&halves[0], (double)percent) - exact) <= exact / 100);
         }

@@ -132,6 +132,74 @@ static void commands_that_overlap_get_lanes_and_arrows(G_GNUC_UNUSED void **stat
     assert_string_equal(long_ones, "X k@10/0 X k@20/1 ");
 }
 
+static uint64_t extreme(GRand *random)
+{
+    static const uint64_t values[] = {0, 1, 1000, 1U << 31, INT64_MAX, 1UL << 63, UINT64_MAX};
+
+    return values[g_rand_int_range(random, 0, G_N_ELEMENTS(values))];
+}
+
+/* Valid ids and enums, and any figures in any order, as a damaged recording may hold. */
+static struct event nonsense(struct scene *scene, GRand *random)
+{
+    uint32_t flags = g_rand_int(random) & g_rand_int(random) & 511;
+    struct work work = {extreme(random), extreme(random), extreme(random),
+                        flags % 2 ? NAN : -1e300};
+    uint64_t a = extreme(random);
+    uint64_t b = extreme(random);
+    uint64_t command = g_rand_int_range(random, 0, 4);
+    const struct event events[] = {
+        {EVENT_CALL, .call = {a, b, work, command, flags}},
+        {EVENT_CALL, .call = {a, b, work, 0, flags | CALL_ASYNCHRONOUS}},
+        {EVENT_TOTAL, .total = {a, b, work.bytes, work.read_bytes, b, a, flags}},
+        {EVENT_DEVICE, .device = {a, b, work, command, flags, .source = SOURCE_RUNTIME}},
+        {EVENT_BOUND, .bound = {a, b, work.bytes}},
+        {EVENT_MEMORY, .memory = {a, b, work.bytes, flags % 2}},
+        {EVENT_CACHE, .cache = {a, b}},
+        {EVENT_COUNTER, .counter = {(int64_t)a}},
+        {EVENT_PROBE_COST, .probe_cost = {a, b}},
+        {EVENT_START, .start = {a}},
+        {.type = g_rand_int_range(random, EVENT_STOP, EVENT_CALL)},
+    };
+    struct event event = events[g_rand_int_range(random, 0, G_N_ELEMENTS(events))];
+
+    event.operation = named(scene, g_rand_int_range(random, 0, KIND_API + 1), "op");
+    event.process = g_rand_boolean(random) ? scene->process : 0;
+    event.label = label(scene, "label");
+    event.time_ns = extreme(random);
+    return event;
+}
+
+static void play_nonsense(struct scene *scene)
+{
+    g_autoptr(GRand) random = g_rand_new_with_seed(3);
+    struct sink model = model_sink(scene->model);
+
+    for (int i = 0; i < 4000; i++) {
+        struct event event = nonsense(scene, random);
+
+        sink_send(&model, &event);
+        sink_send(&scene->sink, &event);
+        if (i % 20)
+            continue;
+        g_autoptr(Scene) reader = scene_new();
+        struct model *own = reader->model;
+        reader->model = scene->model;
+        yajl_val json = yajl_tree_parse(written(reader, "json", 0), NULL, 0);
+        assert_non_null(json);
+        yajl_tree_free(json);
+        assert_contains(written(reader, "text", 0), "traced for");
+        reader->model = own;
+    }
+}
+
+static void nonsense_still_gives_well_formed_outputs(G_GNUC_UNUSED void **state)
+{
+    g_autofree char *outline = timeline(play_nonsense, 0);
+
+    assert_contains(outline, "X op@");
+}
+
 static void crossing(struct scene *scene)
 {
     static const struct {
@@ -163,6 +231,7 @@ int main(void)
         cmocka_unit_test(formats_are_found_by_name_and_longest_ending),
         cmocka_unit_test(commands_that_overlap_get_lanes_and_arrows),
         cmocka_unit_test(a_slice_that_would_not_nest_leaves_the_track),
+        cmocka_unit_test(nonsense_still_gives_well_formed_outputs),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -27,7 +27,7 @@ static struct counter *counter_named(GArray *list, const char *name)
 void counters_add(GArray **list, const char *name, int64_t amount)
 {
     if (!*list)
-        *list = counters_copy(NULL);
+        *list = g_array_new(FALSE, FALSE, sizeof(struct counter));
     struct counter *counter = counter_named(*list, name);
 
     if (!counter)

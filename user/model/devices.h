@@ -25,7 +25,7 @@ void devices_clear(struct devices *devices);
 void devices_add_call(struct devices *devices, const struct operation *operation,
                       const struct event *event);
 /* `start_ns` counts from the start of tracing. */
-void devices_add_execution(struct devices *devices, const struct device_event *device,
+void devices_add_execution(struct devices *devices, const struct device_event *execution,
                            uint64_t start_ns);
 void devices_add_bound(struct devices *devices, struct tally *tally,
                        const struct bound_event *bound, uint64_t start_ns);

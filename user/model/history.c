@@ -35,7 +35,7 @@ static uint64_t step_at(struct history *history, uint64_t time_ns)
 void history_add_transfer(struct history *history, enum direction direction, uint64_t bytes,
                           uint64_t start_ns, uint64_t duration_ns)
 {
-    uint64_t end_ns = start_ns + MAX(duration_ns, 1);
+    uint64_t end_ns = start_ns + CLAMP(duration_ns, 1, (uint64_t)INT64_MAX);
     uint64_t last = step_at(history, end_ns - 1);
     uint64_t width = step_ns(history);
 

@@ -6,7 +6,7 @@
 
 #define HISTORY_STEPS 512U
 
-/* All zeros is empty. Times count from the start. */
+/* All zeros is empty. Times count from the start, and are below 2^63. */
 struct history {
     struct interval steps[HISTORY_STEPS];
     unsigned doublings;

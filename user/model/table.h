@@ -11,7 +11,8 @@ struct key {
 
 /* An entry's first member is its struct key. Entries start as zeros and never move. */
 struct keyed_table {
-    GHashTable *index;
+    struct key **slots; /* open addressing; at most a quarter full */
+    size_t slot_count;
     GPtrArray *entries;
     size_t entry_size;
     guint limit;

@@ -132,11 +132,12 @@ __noinline int is_wanted(__u32 hook, __u32 flags, __u32 family)
     struct thread *thread = this_thread();
     if (!thread)
         return false;
-    bool was_jumped_to = thread->jump_callee == hook && thread->jump_position == thread->position;
+    bool was_jumped_to =
+        thread->nest.jump_callee == hook && thread->nest.jump_position == thread->position;
 
     if (was_jumped_to) {
-        thread->jump_callee = 0;
-        if (thread->jump_is_loop)
+        thread->nest.jump_callee = 0;
+        if (thread->nest.jump_is_loop)
             return false;
     }
     prune_calls(thread, was_jumped_to);

@@ -122,9 +122,9 @@ __noinline int on_jump(__u32 roles, __u32 hook, __u32 tail_callee)
     if (!thread)
         return 0;
     if (roles & (KP_SITE_LOOP | KP_SITE_TAIL_CALL)) {
-        thread->jump_is_loop = roles & KP_SITE_LOOP;
-        thread->jump_callee = roles & KP_SITE_LOOP ? hook : tail_callee;
-        thread->jump_position = thread->position;
+        thread->nest.jump_is_loop = roles & KP_SITE_LOOP;
+        thread->nest.jump_callee = roles & KP_SITE_LOOP ? hook : tail_callee;
+        thread->nest.jump_position = thread->position;
         return 0;
     }
     prune_calls(thread, true);

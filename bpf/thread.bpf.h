@@ -40,6 +40,9 @@ struct nest {
      * the growth of this sum, so that each instant counts once.
      */
     __u64 attributed_ns;
+    __u64 jump_position; /* of the last announced jump to an entry */
+    __u32 jump_callee;   /* the hook that it enters */
+    __u32 jump_is_loop;
 };
 
 struct thread {
@@ -50,9 +53,6 @@ struct thread {
     __u64 stack_top;      /* 0 outside Go */
     __u64 position;       /* of the probe being handled */
     __u64 now_ns;
-    __u64 jump_position; /* of the last announced jump to an entry */
-    __u32 jump_callee;   /* the hook that it enters */
-    __u32 jump_is_loop;
     __u32 unrecorded_spans; /* open, but with no room to keep them */
     union kp_cookie last_cookie;
     union registers registers;
@@ -140,7 +140,7 @@ __noinline int switch_goroutine(__u64 goroutine)
         thread->own_nest = thread->nest;
         thread->nest = nest ? *nest : (struct nest){};
     } else {
-        if (thread->nest.calls)
+        if (thread->nest.calls || thread->nest.jump_callee)
             bpf_map_update_elem(&goroutines, &key, &thread->nest, BPF_ANY);
         else
             bpf_map_delete_elem(&goroutines, &key);

@@ -12,7 +12,9 @@ static const struct subcommand {
 } subcommands[] = {
     {"record", command_record, "trace, then report (the default)"},
     {"list", command_list, "what can be traced"},
+    {"list", command_list, "what can be traced in a process or a file"},
     {"peak", command_peak, "what each OpenCL device can reach"},
+    {"doctor", command_doctor, "what this machine supports, and how to fix the rest"},
 };
 
 static void print_overview(FILE *stream)

@@ -1,0 +1,223 @@
+/* `doctor`: tries each kernel feature and privilege, and says how to get what is missing. */
+#include "base/install.h"
+#include "base/text.h"
+#include "capture/calibrate.h"
+#include "capture/features.h"
+#include "capture/sampler.h"
+#include "cli/commands.h"
+#include "cli/values.h"
+#include "sym/process.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/utsname.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define RING_BYTES (1 << 20)
+#define NOBODY 65534
+
+enum need {
+    OPTIONAL,
+    REQUIRED,
+};
+
+struct examination {
+    struct tracer_options tracer;
+    bool is_fit;
+};
+
+/* `text` is what was found, or else what is wrong and its fix. */
+static bool note(struct examination *examination, enum need need, const char *subject, bool is_well,
+                 const char *text)
+{
+    g_autofree char *printable = text_printable(text);
+    const char *verdict = need == REQUIRED ? "FAIL" : "no";
+
+    printf("%-4s  %-16s  %s\n", is_well ? "ok" : verdict, subject, printable);
+    examination->is_fit &= is_well || need == OPTIONAL;
+    return is_well;
+}
+
+static bool note_check(struct examination *examination, const char *subject,
+                       bool (*check)(GError **), const char *found)
+{
+    g_autoptr(GError) error = NULL;
+    bool is_well = check(&error);
+
+    return note(examination, REQUIRED, subject, is_well, is_well ? found : error->message);
+}
+
+static void try_probes(struct examination *examination, struct tracer *tracer, enum need need,
+                       const char *subject)
+{
+    struct linker *linker = linker_new(tracer, (struct progress_listener){0});
+    g_autoptr(GError) error = NULL;
+    struct probe_costs costs = {0};
+    bool fire = calibrate(tracer, linker, &costs, &error);
+    g_autofree char *emulated = text_duration(costs.emulated_ns);
+    g_autofree char *stepped = text_duration(costs.stepped_ns);
+    g_autofree char *returned = text_duration(costs.return_probe_ns);
+    g_autofree char *found = g_strdup_printf("a hit takes %s emulated, %s stepped, %s on return",
+                                             emulated, stepped, returned);
+
+    note(examination, need, subject, fire, fire ? found : error->message);
+    linker_free(linker);
+}
+
+static void try_sampling(struct examination *examination, struct tracer *tracer)
+{
+    int program = tracer_sampling_program(tracer);
+    g_autoptr(GError) error = NULL;
+
+    if (program < 0) {
+        note(examination, OPTIONAL, "CPU sampling", false,
+             "the kernel refused the program; --verbose shows why");
+        return;
+    }
+    struct sampler *sampler = sampler_new(program, SAMPLER_DEFAULT_HZ);
+    bool works = sampler_add_process(sampler, getpid(), &error);
+    note(examination, OPTIONAL, "CPU sampling", works, works ? "--cpu works" : error->message);
+    sampler_free(sampler);
+}
+
+static void try_tracer(struct examination *examination)
+{
+    struct utsname system = {0};
+    g_autoptr(GError) error = NULL;
+    struct tracer *tracer = tracer_open(&examination->tracer, &error);
+
+    uname(&system);
+    g_autofree char *found = g_strdup_printf("load on Linux %s", system.release);
+    if (!note(examination, REQUIRED, "BPF programs", tracer, tracer ? found : error->message))
+        return;
+    bool has_multi = tracer_uses_uprobe_multi(tracer);
+    if (has_multi)
+        try_probes(examination, tracer, REQUIRED, "uprobe_multi");
+    else
+        note(examination, OPTIONAL, "uprobe_multi", false,
+             "each probe takes about 0.1 s to remove; Linux 6.10 or later removes all at once");
+    try_sampling(examination, tracer);
+    tracer_close(tracer);
+
+    examination->tracer.avoids_uprobe_multi = true;
+    tracer = tracer_open(&examination->tracer, NULL);
+    if (tracer)
+        try_probes(examination, tracer, has_multi ? OPTIONAL : REQUIRED, "perf uprobes");
+    tracer_close(tracer);
+}
+
+static bool opens_mapped_file(pid_t pid)
+{
+    g_autofree char *folder = g_strdup_printf("/proc/%d/map_files", pid);
+    g_autoptr(GDir) entries = g_dir_open(folder, 0, NULL);
+    const char *name = entries ? g_dir_read_name(entries) : NULL;
+    g_autofree char *path = name ? g_build_filename(folder, name, NULL) : NULL;
+
+    return path && access(path, F_OK) == 0;
+}
+
+/* A child of another user stands in for a target. */
+static void try_processes(struct examination *examination)
+{
+    int ready[2] = {-1, -1};
+    char word = 0;
+    pid_t child = pipe2(ready, O_CLOEXEC) == 0 ? fork() : -1;
+
+    if (child == 0) {
+        bool is_other = setuid(NOBODY) == 0;
+
+        prctl(PR_SET_DUMPABLE, 1);
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        if (write(ready[1], &is_other, 1) == 1)
+            pause();
+        _exit(0);
+    }
+    close(ready[1]);
+    bool has_child = child > 0 && read(ready[0], &word, 1) == 1;
+    close(ready[0]);
+    if (!has_child) {
+        note(examination, REQUIRED, "processes", false, "cannot start one; raise `ulimit -u`");
+        return;
+    }
+    bool reads = process_read(child, (uintptr_t)&word, &word, 1);
+    note(examination, OPTIONAL, "target memory", reads,
+         reads ? "readable" : "Python frames and kernel names need CAP_SYS_PTRACE; use sudo");
+    bool opens = opens_mapped_file(child);
+    note(examination, OPTIONAL, "mapped files", opens,
+         opens ? "readable, also when deleted or in a container"
+               : "deleted and replaced files need CAP_CHECKPOINT_RESTORE and "
+                 "CAP_DAC_READ_SEARCH; use sudo");
+    bool holds = ptrace(PTRACE_SEIZE, child, 0, 0) == 0;
+    note(examination, OPTIONAL, "ptrace", holds,
+         holds ? "a started command can be held for its probes"
+               : "`-- CMD` needs it; use sudo, keep kernel.yama.ptrace_scope below 3, or use -p");
+    kill(child, SIGKILL);
+    waitpid(child, NULL, __WALL);
+}
+
+static void look_for_gpu_parts(struct examination *examination)
+{
+    static const struct {
+        const char *subject;
+        const char *file;
+        const char *fix;
+    } parts[] = {
+        {"OpenCL layer", "libkprof-opencl.so", "missing; install kprof-bpf again"},
+        {"CUPTI shim", "libkprof-cupti.so",
+         "CUDA device time needs it; build where the CUDA toolkit is installed"},
+    };
+    void *loader = dlopen("libOpenCL.so.1", RTLD_LAZY);
+
+    note(examination, OPTIONAL, "OpenCL loader", loader,
+         loader ? "found" : "`peak` needs it; install ocl-icd-libopencl1");
+    if (loader)
+        dlclose(loader);
+    for (size_t i = 0; i < G_N_ELEMENTS(parts); i++) {
+        g_autofree char *path = installed_file(parts[i].file);
+
+        note(examination, OPTIONAL, parts[i].subject, path, path ?: parts[i].fix);
+    }
+}
+
+static error_t parse_option(int key, char *text, struct argp_state *state)
+{
+    struct examination *examination = state->input;
+
+    if (key == ARGP_KEY_ARG)
+        refuse_usage("doctor takes no arguments, but got '%s'", text);
+    if (key != 'v')
+        return ARGP_ERR_UNKNOWN;
+    examination->tracer.is_verbose = true;
+    return 0;
+}
+
+int command_doctor(int argc, char **argv)
+{
+    static const struct argp_option options[] = {
+        {"verbose", 'v', 0, 0, "Show libbpf's and the verifier's messages", 0},
+        {0},
+    };
+    static const struct argp argp = {
+        .options = options,
+        .parser = parse_option,
+        .doc = "Try each kernel feature and privilege, and say how to fix what is missing.",
+    };
+    struct examination examination = {.tracer.ring_bytes = RING_BYTES, .is_fit = true};
+
+    parse_command_line(&argp, argc, argv, &examination);
+    note_check(&examination, "privileges", check_privileges, "enough to load BPF programs");
+    note_check(&examination, "BTF", check_btf, "the kernel describes its types");
+    if (examination.is_fit)
+        try_tracer(&examination);
+    try_processes(&examination);
+    look_for_gpu_parts(&examination);
+    puts(examination.is_fit ? "\nkprof-bpf can trace here."
+                            : "\nkprof-bpf cannot trace here until each FAIL is fixed.");
+    return examination.is_fit ? STATUS_DONE : STATUS_FAILED;
+}

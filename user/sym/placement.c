@@ -55,23 +55,27 @@ static void add_role(struct plan *plan, const struct departure *departure, uint8
     site->target = role == KP_SITE_TAIL_CALL ? departure->target : 0;
 }
 
-/* Also a jump from one implementation of an IFUNC to another. */
-static bool passes_entry(const struct plan *plan, const struct departure *departure)
+/* A jump from one implementation of an IFUNC to another is no new call either. */
+static bool is_loop(const struct plan *plan, uint64_t start, const struct departure *departure)
 {
+    if (departure->kind == DEPARTURE_RETURN ||
+        (departure->kind == DEPARTURE_JUMP && departure->target == start))
+        return false;
     for (guint i = 0; i < plan->starts->len; i++)
-        if (departure->kind != DEPARTURE_RETURN &&
-            departure->target >= g_array_index(plan->starts, uint64_t, i) &&
+        if (departure->target >= g_array_index(plan->starts, uint64_t, i) &&
             departure->target <= g_array_index(plan->entries, struct instruction, i).address)
             return true;
     return false;
 }
 
-static bool add_loops(struct plan *plan, const struct flow *flow, bool *has_loop, GError **error)
+static bool add_loops(struct plan *plan, uint64_t start, bool *has_loop, GError **error)
 {
+    const struct flow *flow = flow_from(plan->object, start);
+
     for (guint i = 0; i < flow->departures->len; i++) {
         const struct departure *departure = &g_array_index(flow->departures, struct departure, i);
 
-        if (!passes_entry(plan, departure))
+        if (!is_loop(plan, start, departure))
             continue;
         if (!departure->can_probe)
             return fail(error, "it jumps back to its start in a way that looks like a new call");
@@ -210,8 +214,7 @@ static bool add_sites(struct plan *plan, const struct placement_request *request
     if (!add_entries(plan, request, error))
         return false;
     for (guint i = 0; i < plan->starts->len; i++)
-        if (!add_loops(plan, flow_from(plan->object, g_array_index(plan->starts, uint64_t, i)),
-                       &has_loop, error))
+        if (!add_loops(plan, g_array_index(plan->starts, uint64_t, i), &has_loop, error))
             return false;
     if (request->exits == EXITS_NONE)
         return true;

@@ -74,12 +74,22 @@ static void require_closed_frame(struct walk *walk, struct machine *machine)
         walk_note_hazard(walk, "it may leave on another stack");
 }
 
-static void follow_jump(struct walk *walk, const struct instruction *jump, struct machine *machine)
+/* No compiler takes a frame down and builds it again for a round of a loop. */
+static bool is_tail_recursion(const struct walk *walk, const struct instruction *jump,
+                              const struct path *path)
 {
+    return jump->target == walk->start && jump->condition == KP_ALWAYS && walk->has_called &&
+           path->has_released_stack;
+}
+
+static void follow_jump(struct walk *walk, const struct instruction *jump, struct path *path)
+{
+    struct machine *machine = &path->machine;
     struct extent extent;
     uint64_t target = jump->target;
 
-    if (walk_part_at(walk, target) || walk_adopt_cold_part(walk, target)) {
+    if (!is_tail_recursion(walk, jump, path) &&
+        (walk_part_at(walk, target) || walk_adopt_cold_part(walk, target))) {
         walk_jump_inside(walk, jump, target, machine);
         return;
     }
@@ -164,8 +174,10 @@ static void note_reference(struct walk *walk, const struct instruction *instruct
 
 /* False if control does not go on to the next instruction. */
 static bool follow_instruction(struct walk *walk, const struct code *part,
-                               const struct instruction *instruction, struct machine *machine)
+                               const struct instruction *instruction, struct path *path)
 {
+    struct machine *machine = &path->machine;
+
     note_reference(walk, instruction);
     if (instruction->minds_return_address)
         walk_note_hazard(walk, "it uses its return address or changes stacks");
@@ -173,7 +185,7 @@ static bool follow_instruction(struct walk *walk, const struct code *part,
         walk->flow->loads_goroutine = true;
     switch (instruction->kind) {
     case INSTRUCTION_JUMP:
-        follow_jump(walk, instruction, machine);
+        follow_jump(walk, instruction, path);
         return instruction->condition != KP_ALWAYS;
     case INSTRUCTION_INDIRECT_JUMP:
         g_array_append_vals(walk->indirect_jumps,
@@ -211,7 +223,7 @@ static void fall_off_end(struct walk *walk, struct instruction last, struct path
     if (last.condition < CONDITION_OTHER)
         last.condition ^= 1;
     last.target = at;
-    follow_jump(walk, &last, &path->machine);
+    follow_jump(walk, &last, path);
 }
 
 /* Where two paths meet with different stacks, one of them came from a call that never returns. */
@@ -255,7 +267,7 @@ static void follow_path(struct walk *walk, struct path *path)
         }
         for (unsigned i = 1; i < instruction.length; i++)
             *code_marks(part, path->address + i) |= BYTE_INSIDE;
-        if (!follow_instruction(walk, part, &instruction, &path->machine))
+        if (!follow_instruction(walk, part, &instruction, path))
             return;
         bool is_call = instruction.kind == INSTRUCTION_CALL ||
                        instruction.kind == INSTRUCTION_INDIRECT_CALL ||
@@ -263,6 +275,8 @@ static void follow_path(struct walk *walk, struct path *path)
         if (instruction.kind != INSTRUCTION_PADDING) {
             path->follows_call = is_call;
             path->is_presumed = is_call || instruction.kind == INSTRUCTION_JUMP;
+            path->has_released_stack = !path->is_presumed && (path->has_released_stack ||
+                                                              instruction.changes_stack_pointer);
         }
         path->address += instruction.length;
         if (!code_holds(part, path->address)) {

@@ -8,8 +8,9 @@
 struct path {
     uint64_t address;
     struct machine machine;
-    bool is_presumed;  /* see BYTE_PRESUMED */
-    bool follows_call; /* with nothing but padding between */
+    bool is_presumed;        /* see BYTE_PRESUMED */
+    bool has_released_stack; /* since the last branch or call */
+    bool follows_call;       /* with nothing but padding between */
 };
 
 struct indirect_jump {

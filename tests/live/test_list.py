@@ -1,0 +1,87 @@
+"""`kprof-bpf list`, and the symbols behind it."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+from harness import Target, build, run
+
+OPENCL = "/usr/lib/x86_64-linux-gnu/libOpenCL.so.1"
+
+
+def listed(*arguments):
+    """Name to remark."""
+    result = run("list", *arguments)
+    assert result.returncode == 0, result.stderr
+    lines = [line.strip() for line in result.stdout.splitlines() if line.startswith("    ")]
+    return {name: remark.strip() for name, remark in (line.split("  ", 1) for line in lines)}
+
+
+def test_says_how_each_function_would_be_probed():
+    functions = listed(build("hazards/flow.c", "-lm"))
+    assert "return probe" in functions["leaf"] and "return probe" in functions["calls_leaf"]
+    assert "exit site" in functions["recursive"] and "it is recursive" in functions["recursive"]
+    assert "return address" in functions["names_caller"]
+    assert "untimed" in functions["tail_by_pointer"]
+    assert "untimed" not in functions["switches"]
+    assert not [name for name in functions if name.endswith(".cold")]
+    fast = listed("--returns", "fast", build("hazards/flow.c", "-lm"), "recursive")
+    assert fast["recursive"].endswith("return probe")
+    assert "cannot be traced" in listed(build("hazards/assembly.c"))["calls_own_middle"]
+
+
+def test_process_with_its_libraries():
+    with Target(build("hazards/unwinding.cpp")) as target:
+        assert list(listed("-p", target.pid, "app::*throws")) == [
+            "app::rethrows(int)",
+            "app::throws(int)",
+        ]
+        assert "implementations" in listed("-p", target.pid, "libc.so:memcmp")["memcmp"]
+        assert "vDSO" in listed("-p", target.pid, "libc.so:time")["time"]
+        assert listed("-p", target.pid, "libstdc++:throw") == {
+            "libstdcxx:throw": "for --usdt; 1 site"
+        }
+
+
+def test_gpu_apis_and_markers():
+    assert "OpenCL\n    clEnqueueNDRangeKernel" in run("list", OPENCL, "clEnqueueND*").stdout
+    markers = listed(build("markers/phases.c"), ":kprof:*")
+    assert markers and all("marker" in remark for remark in markers.values())
+
+
+@pytest.mark.parametrize("build_id", ["sha1", "none"])
+def test_debug_file_must_be_of_the_same_build(tmp_path, build_id):
+    program, debug = tmp_path / "program", tmp_path / "program.debug"
+    shutil.copy(build("hazards/sandboxed.c", f"-Wl,--build-id={build_id}"), program)
+    subprocess.run(["objcopy", "--only-keep-debug", program, debug], check=True)
+    subprocess.run(["objcopy", "-S", f"--add-gnu-debuglink={debug}", program], check=True)
+    assert "leaf" in listed(program)
+    shutil.copy(build("hazards/flow.c", "-lm"), debug)
+    assert "leaf" not in listed(program)
+    debug.unlink()
+    os.mkfifo(debug)
+    assert "leaf" not in listed(program)
+
+
+def test_no_match_suggests_near_names():
+    result = run("list", build("hazards/flow.c", "-lm"), "recursvie")
+    assert (result.returncode, result.stdout) == (0, "")
+    assert "did you mean recursive" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "arguments, status, words",
+    [
+        ([], 2, "needs a process or a file"),
+        (["-p", "1", "a", "b"], 2, "quotes"),
+        (["-p", "4194305"], 1, "no process"),
+        (["4194305"], 1, "-p 4194305"),
+        (["/"], 1, "not a regular file"),
+        ([__file__], 1, "not an ELF"),
+    ],
+)
+def test_bad_input_gets_one_line(arguments, status, words):
+    result = run("list", *arguments)
+    assert result.returncode == status
+    assert words in result.stderr and result.stderr.count("\n") == 1

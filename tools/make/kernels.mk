@@ -1,0 +1,9 @@
+# `make test-kernels`: the tests that depend on the kernel, on Debian's own under QEMU.
+
+KERNELS ?= 6.1 6.12
+GUEST_TESTS ?= tests/live/test_hazards.py
+
+.PHONY: test-kernels
+
+test-kernels: all
+	tools/guest.py $(KERNELS) --tests -k 'not extra' $(GUEST_TESTS)

@@ -17,6 +17,7 @@
 #define FEW_COMMANDS 10U
 #define MANY_BUILDS 5U
 #define NEAR_PEAK 0.7
+#define BEYOND_PEAK 1.25
 #define MANY_CALLS 100U
 #define SHORT_CALL_NS 1000.0
 #define PROBES_DOMINATE 0.5
@@ -234,6 +235,11 @@ static char *near_memory_peak(const struct report *report)
 
     if (!row)
         return NULL;
+    if (row->rates.share_of_peak_gbps > BEYOND_PEAK)
+        return g_strdup_printf("%s is above the device's memory peak: %.1f GB/s, %.0f%% of it. Its "
+                               "data stays in a cache, or its formula overstates the bytes.%s",
+                               row->title, row->rates.gbps, 100 * row->rates.share_of_peak_gbps,
+                               others);
     return g_strdup_printf("%s is near the device's memory peak: %.1f GB/s, %.0f%% of it. Only "
                            "moving fewer bytes will make it faster: fuse kernels or use smaller "
                            "types.%s",
@@ -249,6 +255,11 @@ static char *near_compute_peak(const struct report *report)
 
     if (!row)
         return NULL;
+    if (row->rates.share_of_peak_gflops > BEYOND_PEAK)
+        return g_strdup_printf(
+            "%s is above the device's compute peak: %.1f GFLOP/s, %.0f%% of it. It uses faster "
+            "arithmetic than `peak` does, or its formula overstates the work.%s",
+            row->title, row->rates.gflops, 100 * row->rates.share_of_peak_gflops, others);
     return g_strdup_printf("%s is near the device's compute peak: %.1f GFLOP/s, %.0f%% of it. Only "
                            "less arithmetic or a lower precision will make it faster.%s",
                            row->title, row->rates.gflops, 100 * row->rates.share_of_peak_gflops,

@@ -155,7 +155,8 @@ static void accept(void *self, const struct event *event)
         reset(model, event);
         break;
     case EVENT_PROCESS:
-        keyed_table_get(&model->processes, &(struct key){{event->process}});
+        if (event->process)
+            keyed_table_get(&model->processes, &(struct key){{event->process}});
         break;
     case EVENT_PROCESS_EXIT:
         memory_accept(&model->memory, event);

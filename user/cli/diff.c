@@ -129,7 +129,7 @@ static const struct argp diff_argp = {
     .options = option_table,
     .parser = parse_option,
     .args_doc = "OLD.kprof NEW.kprof",
-    .doc = "Tells what got slower or faster between two recordings, and what is only noise.",
+    .doc = "Tell what got slower or faster between two recordings, and what is only noise.",
 };
 
 static struct side *load_side(char *path, char **names, struct catalog *catalog, GError **error)

@@ -81,7 +81,7 @@ static const struct argp report_argp = {
     .options = option_table,
     .parser = parse_option,
     .args_doc = "FILE.kprof...",
-    .doc = "Makes any output from recordings; several are merged. Needs no root.",
+    .doc = "Make any output from recordings; several are merged. Needs no root.",
     .children = (const struct argp_child[]){{.argp = &output_argp, .group = 2}, {0}},
 };
 

@@ -30,11 +30,9 @@ static const char *as_calls(struct page *page, const struct row *row)
 static const char *row_name(struct page *page, const struct compared_row *row)
 {
     const struct row *either = row->rows[row->rows[SIDE_NEW] ? SIDE_NEW : SIDE_OLD];
-    const char *timing = row->timing == TIMING_DEVICE ? " [device]"
-                         : either->is_asynchronous    ? " [enqueue]"
-                                                      : "";
+    bool only_queues = row->timing == TIMING_HOST && either->is_asynchronous;
 
-    return page_format(page, "%s%s%s", row->title, timing,
+    return page_format(page, "%s%s%s", row->title, only_queues ? " [enqueue]" : "",
                        compared_row_is_partial(row) ? " [partial]" : "");
 }
 
@@ -45,17 +43,19 @@ static enum ink ink_of(enum verdict verdict)
     return verdict == VERDICT_FASTER ? INK_STRONG : INK_PLAIN;
 }
 
-static void print_times(struct page *page, const GArray *rows)
+static void print_times(struct page *page, const GArray *rows, enum timing timing)
 {
-    GArray *grid = grid_new(
-        &(struct grid_line){.cells = {"Time", "Calls", "Change", "Old median", "New median",
-                                      "Change", "New p99", "Change", "Verdict"}});
+    GArray *grid = grid_new(&(struct grid_line){
+        .cells = {timing == TIMING_DEVICE ? "Device time" : "Host time", "Calls", "Change",
+                  "Old median", "New", "Change", "New p99", "Change", "Verdict"}});
 
     for (guint i = 0; i < rows->len; i++) {
         const struct compared_row *row = &g_array_index(rows, struct compared_row, i);
         const struct change *median = &row->changes[METRIC_MEDIAN];
         const struct change *p99 = &row->changes[METRIC_P99];
 
+        if (row->timing != timing)
+            continue;
         grid_add(grid,
                  &(struct grid_line){
                      .cells = {row_name(page, row),
@@ -108,7 +108,8 @@ void diff_write_text(FILE *out, const struct comparison *comparison, const struc
 
     print_run(&page, "Old: ", comparison, SIDE_OLD);
     print_run(&page, "New: ", comparison, SIDE_NEW);
-    print_times(&page, comparison->rows);
+    print_times(&page, comparison->rows, TIMING_DEVICE);
+    print_times(&page, comparison->rows, TIMING_HOST);
     print_bandwidth(&page, comparison->rows);
     fputc('\n', out);
     page_paragraph(&page, INK_FAINT, "",

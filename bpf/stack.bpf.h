@@ -183,7 +183,7 @@ int on_cpu_sample(struct bpf_perf_event_data *context)
         .period_ns = context->sample_period,
     };
 
-    if (bpf_ringbuf_output(&ring, &sample, sizeof(sample), ring_flags()) && sample.stack)
+    if (!send_stack_record(&sample, sizeof(sample), false) && sample.stack)
         count_lost_stack();
     return 0;
 }

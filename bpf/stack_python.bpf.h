@@ -94,8 +94,8 @@ static long code_piece_callback(__u32 index, struct stack_loop *loop)
     walk->code.offset = offset;
     if (bpf_probe_read_user(walk->code.bytes, size, (void *)(walk->python_part + offset)))
         return 1;
-    if (!bpf_ringbuf_output(&ring, &walk->code,
-                            __builtin_offsetof(struct kp_code_piece, bytes) + size, ring_flags()))
+    if (send_stack_record(&walk->code, __builtin_offsetof(struct kp_code_piece, bytes) + size,
+                          false))
         return 0;
     walk->has_failed = true;
     return 1;

@@ -77,6 +77,15 @@ static __always_inline __u64 *sent_slot(__u64 key)
     return bpf_map_lookup_elem(&sent_stacks, &index);
 }
 
+/* Stops after calls have, so that theirs still arrive, but leaves room for forks and exits. */
+static __always_inline bool send_stack_record(void *record, __u64 size, bool is_urgent)
+{
+    __u64 fill = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA);
+
+    return fill <= ring_bytes - ring_bytes / 16 &&
+           !bpf_ringbuf_output(&ring, record, size, ring_flags_at(is_urgent ? ring_bytes : fill));
+}
+
 /*
  * The functions here that are not static are verified once each, whoever calls them, and that is
  * what keeps loading quick. Their pointer arguments count as possibly null.
@@ -94,11 +103,10 @@ __noinline int send_stack_piece(struct stack_walk *walk, __u64 flags)
     if (count > KP_PIECE_ITEMS || walk->has_failed)
         return 0;
     walk->piece.header.flags = flags | (walk->is_sample ? KP_PIECE_SAMPLE : 0);
-    if (bpf_ringbuf_output(&ring, &walk->piece,
-                           __builtin_offsetof(struct kp_stack_piece, items) +
-                               count * sizeof(struct kp_item),
-                           is_urgent ? ring_flags_at(ring_bytes) : ring_flags()))
-        walk->has_failed = true;
+    walk->has_failed = !send_stack_record(&walk->piece,
+                                          __builtin_offsetof(struct kp_stack_piece, items) +
+                                              count * sizeof(struct kp_item),
+                                          is_urgent);
     walk->piece.items_before += count;
     return 0;
 }

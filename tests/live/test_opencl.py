@@ -3,8 +3,10 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
+import tempfile
 
 import pytest
 from harness import PATIENCE, ROOT, Child, Target, Tracer, build, trace_attached, trace_command
@@ -82,9 +84,9 @@ def test_shapes_and_formulas():
 
 
 def test_a_full_ring_keeps_counts_and_bytes_by_name():
-    rounds = 3000
+    rounds = 600
     with Target(program("every_call"), rounds, env=on_runtime()) as target:
-        with Tracer("-p", target.pid) as tracer:
+        with Tracer("-p", target.pid, "--buffer", 1) as tracer:
             tracer.process.send_signal(signal.SIGSTOP)
             target.finish()
             tracer.process.send_signal(signal.SIGCONT)
@@ -128,7 +130,8 @@ def test_clpeak_bandwidth(tmp_path):
         environment = on_runtime(POCL_MEMORY_LIMIT="1")
         held = ["sh", "-c", 'read _; exec "$@"', "sh", *command]
         with Child(held, stdin=subprocess.PIPE, stdout=output, env=environment) as clpeak:
-            with Tracer("-p", clpeak.pid, "--detailed") as tracer:
+            # Like clpeak, leave out the first write, which also faults the buffer in.
+            with Tracer("-p", clpeak.pid, "--warmup", 1) as tracer:
                 clpeak.process.stdin.close()
                 report = tracer.wait()
     printed = (tmp_path / "out").read_text()
@@ -201,6 +204,16 @@ def test_names_from_a_runtime_that_only_a_container_has(tmp_path):
     report, _ = trace_loop(command, on_runtime(inside / "libdouble.so"), tmp_path / "cache")
     assert report.row("bump")["count"] == 10
     assert list(inside.iterdir()) == []
+
+
+def test_names_in_another_users_process(tmp_path):
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o700)
+        os.chown(folder, 4321, 4321)
+        double, loop = (shutil.copy(f, folder) for f in (runtime_double(), program("plain_loop")))
+        user = {"user": 4321, "group": 4321, "extra_groups": []}
+        report, _ = trace_loop([loop], on_runtime(double), tmp_path, **user)
+    assert report.row("bump")["count"] == 10
 
 
 def test_names_from_a_runtime_whose_file_was_deleted(tmp_path):

@@ -83,3 +83,14 @@ def test_clpeak():
     assert kernel["name"] == "global_bandwidth_v1_local_offset"
     assert kernel["device"]["count"] == kernel["count"] or report["lost"]["events"]
     assert kernel["device"]["source"] == "device"
+
+
+def test_a_clblast_tuner(tmp_path):
+    runs = 2
+    command = ["clblast_tuner_xdot", "-n", 4096, "-runs", runs, "-fraction", 6]
+    report = start(command, on_runtime(), cwd=tmp_path)
+    # A kernel runs once more than it is timed, for the reference and for each configuration.
+    launches = len(re.findall("reference OK|results match", report.log)) * (runs + 1)
+    rows = [report.row("Xdot"), report.row("XdotEpilogue")]
+    assert sum(row["count"] for row in rows) == launches > 0
+    assert all(timed(row) == (row["count"], "device") for row in rows)

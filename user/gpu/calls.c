@@ -267,6 +267,10 @@ void calls_total(struct gpu_process *process, struct gpu_hook *hook, struct hit_
     const struct gpu_function *function = hook->function;
     struct total_event *sums = &total->event.total;
 
+    /* A handle may have a new name or new arguments by now. */
+    if (function->meaning == GPU_NAME_KERNEL || function->meaning == GPU_NEW_KERNELS ||
+        function->meaning == GPU_SET_ARGUMENT)
+        g_hash_table_remove_all(process->kernels);
     if (function->meaning >= GPU_FIRST_QUIET)
         return;
     if (total->outcome)

@@ -43,7 +43,8 @@ static cl_uint list_platforms(void *runtime, cl_platform_id *platforms, cl_icd_d
     if (!list || list(MAX_PLATFORMS, platforms, &count) != CL_SUCCESS || !count)
         return 0;
 #define TAKE(name)                                                                                 \
-    cl->name = is_for_loaders ? (*(cl_icd_dispatch **)platforms[0])->name : dlsym(runtime, #name)
+    cl->name =                                                                                     \
+        is_for_loaders ? (void *)(*(cl_icd_dispatch **)platforms[0])->name : dlsym(runtime, #name)
     TAKE(clGetDeviceIDs);
     TAKE(clGetDeviceInfo);
     TAKE(clCreateContext);

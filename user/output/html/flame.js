@@ -8,10 +8,7 @@ const MATCH_COLOR = "#e879f9";
 const CROWD_COLOR = "#9aa5b866";
 const WEIGHTS = {
   time: { title: "Time", format: show.time },
-  calls: {
-    title: "Calls",
-    format: (count) => `${show.count(count)} call${count === 1 ? "" : "s"}`,
-  },
+  calls: { title: "Calls", format: show.calls },
   bytes: { title: "Bytes", format: show.bytes },
   cpu: { title: "CPU", format: show.time },
 };

@@ -10,7 +10,8 @@ const strong = (text) => element("b", {}, text);
 const titleColumn = (title) => column(title, (row) => row.title);
 
 function clockOf(row) {
-  return row.device?.source ?? (row.is_asynchronous ? "enqueue" : "host");
+  if (row.device) return row.device.source === "runtime" ? "device (runtime)" : "device";
+  return row.is_asynchronous ? "enqueue" : "host";
 }
 
 function showGbps(gbps, { gbps: measured }) {
@@ -80,12 +81,12 @@ function operationsSection({ operations }) {
     column("Time on", clockOf),
     column("Calls", (row) => row.count, show.count),
     column("Total", (row) => timesOf(row).total_ns, total),
-    column("Self", (row) => (row.device ? null : row.self_ns), show.time),
     time("Mean", "mean_ns"),
     time("Median", "median_ns"),
     time("p99", "p99_ns"),
     time("Max", "max_ns"),
     column("Histogram", width, outline),
+    column("Host self", (row) => row.self_ns, show.time),
     column("Bytes", (row) => row.bytes, show.bytes),
     column("GB/s", (row) => row.gbps ?? row.at_least_gbps, showGbps),
   ];
@@ -138,7 +139,7 @@ function ratesSection({ operations }) {
     column("Write GB/s", (row) => row.write_gbps, show.number),
     column("Total GB/s", (row) => row.gbps, show.number),
     column("Of peak GB/s", (row) => row.share_of_peak_gbps, show.share),
-    column("GFLOPs", (row) => row.flops && row.flops / 1e9, show.number),
+    column("GFLOP in all", (row) => row.flops && row.flops / 1e9, show.number),
     column("FLOPs per byte", (row) => row.flops_per_byte, show.number),
   ];
   return tableSection("rates", "Work rates", columns, rows);

@@ -18,13 +18,24 @@ function bandwidthTile({ key, title }, bandwidth) {
 }
 
 function tiles({ summary, operations, bandwidth, devices, cpu, overhead }) {
-  const [costliest] = operations.filter((row) => timesOf(row).count);
+  // On the host the most time goes to waiting for the device, which tells little.
+  const costliest =
+    operations
+      .filter((row) => row.device)
+      .sort((a, b) => b.device.total_ns - a.device.total_ns)[0] ??
+    operations.find((row) => timesOf(row).count);
   const [device] = devices;
   const busy = device && (device.complete ? "" : "≥ ") + show.share(device.busy_share);
   const total =
-    costliest && `${show.time(timesOf(costliest).total_ns)} of ${clockOf(costliest)} time`;
+    costliest &&
+    `${show.time(timesOf(costliest).total_ns)} in ${show.calls(timesOf(costliest).count)}`;
   const all = [
-    costliest && tile("Most time", costliest.title, total),
+    costliest &&
+      tile(
+        costliest.device ? "Most device time" : `Most ${clockOf(costliest)} time`,
+        costliest.title,
+        total,
+      ),
     operations.length &&
       tile(
         "Calls",

@@ -16,6 +16,7 @@ const unlessUnknown = (format) => (value) => (value == null ? "–" : format(val
 const show = {
   text: unlessUnknown(String),
   count: unlessUnknown(wholeNumbers.format),
+  calls: (count) => `${show.count(count)} call${count === 1 ? "" : "s"}`,
   number: unlessUnknown((value) => (value ? significant(value) : "0")),
   time: unlessUnknown((ns) => scaled(ns, ["ns", "µs", "ms", "s"])),
   bytes: unlessUnknown((bytes) => scaled(bytes, ["B", "kB", "MB", "GB", "TB", "PB"])),

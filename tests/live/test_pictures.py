@@ -1,0 +1,279 @@
+"""The page, SVG, pprof and CSV of real runs, each read by a program that people read it with."""
+
+import csv
+import re
+import subprocess
+from xml.etree import ElementTree
+
+import pytest
+from browser import Browser
+from harness import FIXTURES, PYTHON, build, trace_attached
+from selenium.webdriver import ActionChains, Keys
+
+SVG = "{http://www.w3.org/2000/svg}"
+ROW_HEIGHT = 19
+# What the target calls its markers, and how an output shows that.
+HOSTILE = {
+    b'say "hi", it\'s': 'say "hi", it\'s',
+    b"two\nlines": "two\\x0alines",
+    b"a;b": "a;b",
+    b"</script><script>window.hacked=1</script>": "</script><script>window.hacked=1</script>",
+    b"<!--<script> ]]> &amp; {{script}}": "<!--<script> ]]> &amp; {{script}}",
+    b"<img src=x onerror=window.hacked=1>": "<img src=x onerror=window.hacked=1>",
+    b"=1+1": "=1+1",
+    b"bad\xff\xfebytes": "bad\ufffd\ufffdbytes",
+}
+
+
+def record(folders, options, command, endings):
+    """The JSON report, whose `files` are the other outputs of the same run."""
+    folder = folders.mktemp("outputs")
+    files = {ending: folder / f"run.{ending}" for ending in endings.split()}
+    outputs = [word for path in files.values() for word in ("-o", path)]
+    report = trace_attached([*options, *outputs], command)
+    report.files = files
+    return report
+
+
+@pytest.fixture(scope="module")
+def shop(tmp_path_factory):
+    names = [name.decode(errors="surrogateescape") for name in HOSTILE]
+    return record(
+        tmp_path_factory,
+        ["-f", "slow", "-f", "quick", "-f", "<b>missing"],
+        [build("pictures/shop.c"), *names],
+        "html svg csv pb.gz folded trace.json",
+    )
+
+
+@pytest.fixture(scope="module")
+def copies(tmp_path_factory):
+    return record(tmp_path_factory, [], [PYTHON, FIXTURES / "pictures/copies.py"], "html csv pb.gz")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with Browser() as started:
+        yield started
+
+
+def read_csv(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        return {row["name"]: row for row in csv.DictReader(file, strict=True)}
+
+
+def test_csv_has_the_figures_of_the_report(shop):
+    rows = read_csv(shop.files["csv"])
+    assert (rows["slow"]["count"], rows["quick"]["count"]) == ("20", "300")
+    for figure, value in shop.row("slow")["host"].items():
+        assert float(rows["slow"][f"host_{figure}"]) == pytest.approx(value, abs=1), figure
+    assert rows["slow"]["device_total_ns"] == rows["slow"]["gbps"] == ""
+
+
+def test_csv_keeps_names_as_text_and_defuses_formulas(shop):
+    expected = {"slow", "quick", "'=1+1", *HOSTILE.values()} - {"=1+1"}
+    assert set(read_csv(shop.files["csv"])) == expected
+
+
+def test_csv_has_device_time_and_bytes(copies):
+    rows = read_csv(copies.files["csv"])
+    write = rows["clEnqueueWriteBuffer"]
+    assert (write["bytes"], write["direction"]) == ("10000000", "h2d")
+    assert float(write["gbps"]) == pytest.approx(copies.row("clEnqueueWriteBuffer")["gbps"])
+    assert int(rows["twice"]["device_total_ns"]) == copies.row("twice")["device"]["total_ns"]
+
+
+def pprof(report, *options):
+    command = ["go", "tool", "pprof", *options, report.files["pb.gz"]]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def pprof_top(report, sample_type, unit):
+    """Each function's flat and cumulative weight."""
+    text = pprof(report, "-top", "-nodefraction=0", f"-sample_index={sample_type}", f"-unit={unit}")
+    lines = re.findall(r"^ *(\d+)\w* +\S+% +\S+% +(\d+)\w* +\S+% +(.*)$", text, re.MULTILINE)
+    return {name: (int(flat), int(total)) for flat, total, name in lines}
+
+
+def test_go_pprof_reads_calls_callers_time_and_names(shop):
+    calls = pprof_top(shop, "calls", "count")
+    assert calls["slow"] == (20, 20)
+    assert calls["checkout"] == (0, 20)
+    assert calls["browse"] == (0, 300)
+    assert all(calls[name][0] == 1 for name in HOSTILE.values())
+    assert pprof_top(shop, "host_time", "ns")["slow"][0] == shop.row("slow")["self_ns"]
+    assert "Type: host_time" in pprof(shop, "-top")
+    assert "<b>missing" in pprof(shop, "-comments")
+
+
+def test_go_pprof_reads_device_time_and_bytes(copies):
+    assert pprof_top(copies, "bytes", "B")["clEnqueueReadBuffer"][0] == 10_000_000
+    device = pprof_top(copies, "device_time", "ns")
+    assert device["twice"][0] == copies.row("twice")["device"]["total_ns"]
+
+
+@pytest.mark.parametrize("ending", ["folded", "pb.gz"])
+def test_speedscope_reads_the_stacks(browser, shop, ending):
+    spans = browser.read_with_speedscope(shop.files[ending])
+    slow = [length for stack, length in spans if stack[-3:] == ["main", "checkout", "slow"]]
+    assert slow == [shop.row("slow")["self_ns"]]
+    # The folded format has no way to write a semicolon.
+    assert {name for name in HOSTILE.values() if ";" not in name} <= {
+        stack[-1] for stack, _ in spans
+    }
+
+
+def test_speedscope_reads_the_trace(browser, shop):
+    names = [stack[-1] for stack, _ in browser.read_with_speedscope(shop.files["trace.json"])]
+    assert sum(name.startswith("slow") for name in names) == 20
+    assert all(any(name.startswith(shown) for name in names) for shown in HOSTILE.values())
+
+
+def test_svg_is_xml_whose_boxes_have_true_widths(shop):
+    root = ElementTree.parse(shop.files["svg"]).getroot()
+    boxes = {box.find(f"{SVG}text").text: box for box in root.find(f"{SVG}svg")}
+    share = shop.row("slow")["self_ns"] / sum(row["self_ns"] for row in shop["operations"])
+    assert float(boxes["slow"].get("width")[:-1]) == pytest.approx(share * 100, abs=1e-4)
+    assert boxes["slow"].get("x") == boxes["checkout"].get("x")
+    assert int(boxes["slow"].get("y")) < int(boxes["checkout"].get("y"))
+    assert set(HOSTILE.values()) <= set(boxes)
+    assert any("<b>missing" in text for text in root.itertext())
+    picture = subprocess.check_output(["rsvg-convert", shop.files["svg"]])
+    assert picture.startswith(b"\x89PNG")
+
+
+def test_svg_zooms_and_searches(browser, shop):
+    browser.open(shop.files["svg"])
+    box = browser.with_text("#boxes text", "checkout").find_element("xpath", "..")
+    box.find_element("css selector", "rect").click()
+    assert box.get_dom_attribute("width") == "100%"
+    assert "a;b" in browser.texts("#boxes .hidden text")
+    assert "slow" not in browser.texts("#boxes .hidden text")
+
+    browser.one("#search").click()
+    browser.switch_to.alert.send_keys("SLOW")
+    browser.switch_to.alert.accept()
+    assert browser.texts(".match text") == ["slow"]
+    assert browser.execute_script("return window.hacked") is None
+    assert browser.complaints() == []
+
+
+def table(browser, section):
+    """A table's rows by their first cell, each a dictionary by heading."""
+    headings = browser.texts(f"#{section} th")
+    cells = browser.texts(f"#{section} td")
+    rows = [cells[at:][: len(headings)] for at in range(0, len(cells), len(headings))]
+    return {row[0]: dict(zip(headings, row)) for row in rows}
+
+
+def point_at(browser, share, depth, click=False):
+    """Returns the name and the figures that the flame graph's tooltip shows there."""
+    canvas = browser.one("#flame canvas")
+    browser.execute_script("arguments[0].scrollIntoView({block: 'center'})", canvas)
+    x = (share - 0.5) * canvas.size["width"]
+    y = (depth + 0.5) * ROW_HEIGHT - canvas.size["height"] / 2
+    ActionChains(browser, duration=0).move_to_element_with_offset(canvas, x, y).perform()
+    shown = browser.one(".tooltip").text.split("\n")
+    if click:
+        ActionChains(browser, duration=0).click().perform()
+    return shown
+
+
+def flame_rows(browser):
+    return browser.one("#flame canvas").size["height"] // ROW_HEIGHT
+
+
+def test_page_shows_names_and_warnings_as_text(browser, shop):
+    browser.open(shop.files["html"])
+    assert set(table(browser, "operations")) == {"slow", "quick", *HOSTILE.values()}
+    assert any("<b>missing" in text for text in browser.texts("#warnings li"))
+    assert browser.execute_script("return window.hacked") is None
+    assert browser.execute_script("return performance.getEntriesByType('resource')") == []
+    assert browser.complaints() == []
+
+
+def test_page_sorts_filters_and_unfolds_its_table(browser, shop):
+    browser.open(shop.files["html"])
+    assert list(table(browser, "operations")) == [row["name"] for row in shop["operations"]]
+    browser.with_text("#operations th button", "Calls").click()
+    calls = [row["Calls"] for row in table(browser, "operations").values()]
+    assert calls[:3] == ["300", "20", "1"]
+    browser.with_text("#operations th button", "Calls").click()
+    assert list(table(browser, "operations"))[-2:] == ["slow", "quick"]
+
+    browser.one("#operations input").send_keys("QUI")
+    assert list(table(browser, "operations")) == ["quick"]
+    browser.one("#operations td").click()
+    bars = browser.texts("#operations .details .slot title")
+    assert sum(int(bar.rpartition(" ")[2]) for bar in bars) == 300
+    assert browser.complaints() == []
+
+
+def test_page_flame_graph_switches_zooms_and_searches(browser, shop):
+    browser.open(shop.files["html"])
+    assert browser.texts("#flame .switch button") == ["Time", "Calls"]
+    browser.with_text("#flame .switch button", "Calls").click()
+    deepest = flame_rows(browser) - 1
+    total = 320 + len(HOSTILE)
+    assert point_at(browser, 0.5, deepest) == ["quick", f"300 calls, {300 / total:.1%}"]
+    assert point_at(browser, 0.96, deepest - 1, click=True)[0] == "checkout"
+    assert point_at(browser, 0.5, deepest) == ["slow", f"20 calls, {20 / total:.1%}"]
+    browser.one(".unzoom").click()
+    assert point_at(browser, 0.5, deepest)[0] == "quick"
+
+    browser.one("#flame input").send_keys("</SCRIPT>", Keys.ENTER)
+    assert "Matches: 1 call," in browser.one(".matched").text
+    assert point_at(browser, 0.5, flame_rows(browser) - 1)[0].startswith("</script>")
+    assert browser.complaints() == []
+
+
+def test_page_shows_bandwidth_and_device_time(browser, copies):
+    browser.open(copies.files["html"])
+    assert table(browser, "bandwidth")["To device"]["Bytes"] == "10.0 MB"
+    assert table(browser, "operations")["twice"]["Time on"].startswith("device")
+    rates = re.findall(r"To device: ([\d.]+)", " ".join(browser.texts("#bandwidth .slot title")))
+    assert max(map(float, rates)) > 0
+    browser.with_text("#flame .switch button", "Bytes").click()
+    assert point_at(browser, 0.5, 0) == ["[all]", "20.0 MB, 100.0%"]
+    assert browser.complaints() == []
+
+
+def test_page_has_every_part_of_the_report(browser, tmp_path_factory):
+    options = ["--heap", "--detailed", "--cpu"]
+    report = record(tmp_path_factory, options, [build("pictures/everything.c")], "html")
+    browser.open(report.files["html"])
+    assert browser.texts("#findings li") == report["findings"] != []
+    assert table(browser, "caches")["plans"]["Hit rate"] == "25.0%"
+    assert table(browser, "rates")["multiply"]["FLOPs per byte"] == "1,000"
+    assert table(browser, "tree")["multiply"]["Counters per call"] == "rows 7"
+    assert table(browser, "memory")["multiply"]["Allocated"] == "41.0 kB"
+    assert report["cpu"]["functions"][0]["name"] in table(browser, "hot")
+    browser.one("#slowest td").click()
+    assert "main" in browser.one("#slowest .details").text
+    assert set(table(browser, "recent")) == {"step", "multiply"}
+    assert not re.search(r"\b(undefined|NaN|null)\b", browser.one("main").text)
+    assert browser.complaints() == []
+
+
+def test_page_of_a_run_without_calls_says_so(browser, tmp_path_factory):
+    report = record(tmp_path_factory, ["-f", "ready_and_wait"], [build("pictures/shop.c")], "html")
+    browser.open(report.files["html"])
+    assert "No calls" in browser.one("main").text
+    assert browser.complaints() == []
+
+
+def test_page_work_is_bounded_by_pixels_with_65536_stacks(browser, tmp_path_factory):
+    report = record(tmp_path_factory, ["-f", "leaf"], [build("pictures/forest.c")], "html")
+    browser.open(report.files["html"])
+    browser.execute_script(
+        """const pen = CanvasRenderingContext2D.prototype, fillRect = pen.fillRect;
+        window.drawn = 0;
+        pen.fillRect = function (...box) { window.drawn++; fillRect.apply(this, box); };"""
+    )
+    browser.with_text("#flame .switch button", "Calls").click()
+    assert 0 < browser.execute_script("return window.drawn") < 5000
+    browser.one("#flame input").send_keys("leaf")
+    assert "Matches: 65,536 calls" in browser.one(".matched").text
+    boxes = "return JSON.parse(document.getElementById('data').textContent).flame.depths.length"
+    assert browser.execute_script(boxes) > 2 * 50_000
+    assert browser.complaints() == []

@@ -40,6 +40,7 @@ class Browser(webdriver.Chrome):
         options.binary_location = shutil.which("chromium")
         for flag in FLAGS.split() + ["--no-sandbox"] * (os.geteuid() == 0):
             options.add_argument(flag)
+        options.ignore_local_proxy_environment_variables()
         options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
         super().__init__(service=Service(shutil.which("chromedriver")), options=options)
         self.set_script_timeout(PATIENCE)

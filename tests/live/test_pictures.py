@@ -2,12 +2,13 @@
 
 import csv
 import re
+import signal
 import subprocess
 from xml.etree import ElementTree
 
 import pytest
 from browser import Browser
-from harness import FIXTURES, PYTHON, build, trace_attached
+from harness import FIXTURES, PYTHON, Target, Tracer, build, trace_attached
 from selenium.webdriver import ActionChains, Keys
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -25,11 +26,15 @@ HOSTILE = {
 }
 
 
+def output_files(folder, endings):
+    """The files by ending, and the options that ask for them."""
+    files = {ending: folder / f"run.{ending}" for ending in endings.split()}
+    return files, [word for path in files.values() for word in ("-o", path)]
+
+
 def record(folders, options, command, endings):
     """The JSON report, whose `files` are the other outputs of the same run."""
-    folder = folders.mktemp("outputs")
-    files = {ending: folder / f"run.{ending}" for ending in endings.split()}
-    outputs = [word for path in files.values() for word in ("-o", path)]
+    files, outputs = output_files(folders.mktemp("outputs"), endings)
     report = trace_attached([*options, *outputs], command)
     report.files = files
     return report
@@ -277,3 +282,21 @@ def test_page_work_is_bounded_by_pixels_with_65536_stacks(browser, tmp_path_fact
     boxes = "return JSON.parse(document.getElementById('data').textContent).flame.depths.length"
     assert browser.execute_script(boxes) > 2 * 50_000
     assert browser.complaints() == []
+
+
+def test_every_output_tells_what_was_lost(browser, tmp_path):
+    files, outputs = output_files(tmp_path, "html svg csv pb.gz")
+    with Target(build("pictures/forest.c")) as target:
+        with Tracer("-p", target.pid, "-f", "leaf", "--buffer", "1", *outputs) as tracer:
+            tracer.process.send_signal(signal.SIGSTOP)
+            target.finish()
+            tracer.process.send_signal(signal.SIGCONT)
+            report = tracer.wait()
+    report.files = files
+    loss = f"{report['lost']['events']:,} calls lost their detail"
+    browser.open(files["html"])
+    assert loss in browser.one("#warnings").text
+    assert loss in files["svg"].read_text()
+    assert loss in read_csv(files["csv"])["leaf"]["lost"]
+    assert loss in pprof(report, "-comments")
+    assert pprof_top(report, "calls", "count")["leaf"][0] == 65536

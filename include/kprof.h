@@ -79,8 +79,8 @@
 #define KPROF_BASE_ KPROF_DEFINE_("_.stapsdt.base", ".stapsdt.base", "a", ".stapsdt.base", "1", "1")
 
 /*
- * The note names a one-byte nop, which every kernel emulates. The ten-byte nop after it is for
- * kernels that can turn it into a call, which is cheaper than a trap.
+ * The note names a one-byte nop, which every kernel emulates. A tracer may take the ten-byte nop
+ * after it instead, which recent kernels turn into a call that is cheaper than a trap.
  */
 #define KPROF_PROBE_(name, arguments, operands)                                                    \
     KPROF_ASM_(KPROF_SEMAPHORE_ KPROF_BASE_                                                        \

@@ -113,20 +113,6 @@ static void leaves_lookalikes_alone(G_GNUC_UNUSED void **state)
             fail_msg("%s", names[index]);
 }
 
-static void the_outermost_asynchronous_call_is_the_launcher(G_GNUC_UNUSED void **state)
-{
-    static const char *const names[] = {"cblas_sgemm", "CLBlastSgemm", "clblast::Gemm<float>", "f"};
-    g_autoptr(Catalog) catalog = catalog_new();
-    uint32_t path = 0;
-
-    for (size_t index = 0; index < G_N_ELEMENTS(names); index++) {
-        path = catalog_add_path(
-            catalog, path,
-            catalog_add_operation(catalog, &(struct operation){.name = names[index]}));
-        assert_int_equal(blas_launcher(catalog, path), index ? 2 : 0);
-    }
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -134,7 +120,6 @@ int main(void)
         cmocka_unit_test(integer_width_follows_the_library),
         cmocka_unit_test(failed_calls_do_no_work),
         cmocka_unit_test(leaves_lookalikes_alone),
-        cmocka_unit_test(the_outermost_asynchronous_call_is_the_launcher),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

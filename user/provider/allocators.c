@@ -39,6 +39,14 @@ static bool find_function(struct object *object, const char *start, const char *
     return object_find_symbol(object, name, symbol) && object_function_at(object, symbol->address);
 }
 
+static bool is_glibc(struct object *object)
+{
+    struct symbol symbol;
+
+    return g_strcmp0(object_soname(object), "libc.so.6") == 0 ||
+           object_find_symbol(object, "_int_malloc", &symbol);
+}
+
 static void look_for(GArray *found, struct object *object, const char *start, const char *end,
                      const struct allocator *allocator)
 {
@@ -50,6 +58,14 @@ static void look_for(GArray *found, struct object *object, const char *start, co
         if (g_array_index(found, struct found_allocator, index).symbol.address ==
             entry.symbol.address)
             return;
+    /* glibc's only multiplies, and jumps to realloc. */
+    if (g_str_equal(allocator->name, "reallocarray") && is_glibc(object))
+        return;
+    /*
+     * glibc's calloc may leave through memset, where its own exits do not show the block, and it
+     * never unwinds. Others get no such trust: operator new throws, and some take backtraces.
+     */
+    entry.needs_return_probe = g_str_equal(allocator->name, "calloc") && is_glibc(object);
     g_array_append_val(found, entry);
 }
 

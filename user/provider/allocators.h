@@ -15,6 +15,7 @@ struct allocator {
 struct found_allocator {
     struct symbol symbol;
     const struct allocator *allocator;
+    bool needs_return_probe;
 };
 
 /* struct found_allocator, one for each address. */

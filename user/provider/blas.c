@@ -269,19 +269,3 @@ uint32_t blas_work(const struct blas_routine *routine, const __u64 *values, stru
     work->write_bytes = (uint64_t)(elements.written * scale);
     return CALL_HAS_FLOPS | CALL_HAS_TRAFFIC;
 }
-
-uint32_t blas_launcher(const struct catalog *catalog, uint32_t path)
-{
-    uint32_t launcher = 0;
-
-    for (; path; path = catalog_path(catalog, path)->parent) {
-        uint32_t id = catalog_path(catalog, path)->operation;
-        const struct operation *operation = id ? catalog_operation(catalog, id) : NULL;
-        struct blas_routine routine;
-
-        if (operation && operation->kind == KIND_FUNCTION &&
-            blas_recognize(operation->name, "", &routine) && routine.is_asynchronous)
-            launcher = id;
-    }
-    return launcher;
-}

@@ -39,6 +39,3 @@ void blas_bind(struct blas_routine *routine, struct kp_recipe *recipe);
 
 /* Fills in `work` from a record's values and returns its CALL_HAS_* flags; 0 for a failed call. */
 uint32_t blas_work(const struct blas_routine *routine, const __u64 *values, struct work *work);
-
-/* The outermost asynchronous BLAS operation on a path, or 0: a kernel's `on_behalf_of`. */
-uint32_t blas_launcher(const struct catalog *catalog, uint32_t path);

@@ -91,18 +91,18 @@ static void add_function(struct functions *functions, struct function *function,
     functions->found_allocator |= function->heap.allocator != NULL;
 }
 
-/* Removes the allocator at an address from the list; NULL if there is none. */
-static const struct allocator *take_allocator(GArray *allocators, uint64_t address)
+/* Removes the allocator at an address from the list; its `allocator` is NULL if there is none. */
+static struct found_allocator take_allocator(GArray *allocators, uint64_t address)
 {
     for (guint index = 0; allocators && index < allocators->len; index++) {
         struct found_allocator found = g_array_index(allocators, struct found_allocator, index);
 
         if (found.symbol.address == address) {
             g_array_remove_index(allocators, index);
-            return found.allocator;
+            return found;
         }
     }
-    return NULL;
+    return (struct found_allocator){0};
 }
 
 static void hook_match(struct functions *functions, const struct object *object,
@@ -114,12 +114,13 @@ static void hook_match(struct functions *functions, const struct object *object,
     if (!wishes_grant(functions->wishes, match, &wanted))
         return;
 
-    const struct allocator *allocator = take_allocator(allocators, match->symbol->address);
+    struct found_allocator found = take_allocator(allocators, match->symbol->address);
     struct function *function = new_function(match->name, object);
     struct hook hook = {.function = match->symbol,
                         .kind = KP_HOOK_CALL,
                         .flags = KP_HOOK_STACK,
-                        .from_wildcard = !match->is_exact && !allocator};
+                        .return_probe_is_safe = found.needs_return_probe,
+                        .from_wildcard = !match->is_exact && !found.allocator};
 
     function->is_timed = true;
     function->work =
@@ -127,8 +128,8 @@ static void hook_match(struct functions *functions, const struct object *object,
     if (wanted.is_cache)
         function->lookups =
             lookups_new(function->name, wanted.result_type, host->catalog, &hook.recipe);
-    if (allocator) {
-        function->heap = heap_bind(allocator, &hook.recipe);
+    if (found.allocator) {
+        function->heap = heap_bind(found.allocator, &hook.recipe);
         hook.family = FAMILY_HEAP;
     }
     if (match->also_named)
@@ -138,7 +139,6 @@ static void hook_match(struct functions *functions, const struct object *object,
     add_function(functions, function, &hook);
 }
 
-/* No return probe is vouched for: operator new throws, and allocators may take backtraces. */
 static void hook_allocator(struct functions *functions, const struct object *object,
                            const struct found_allocator *found)
 {
@@ -146,7 +146,8 @@ static void hook_allocator(struct functions *functions, const struct object *obj
     struct hook hook = {.function = &found->symbol,
                         .kind = found->allocator->size ? KP_HOOK_CALL : KP_HOOK_INSTANT,
                         .flags = KP_HOOK_QUIET | KP_HOOK_OUTERMOST,
-                        .family = FAMILY_HEAP};
+                        .family = FAMILY_HEAP,
+                        .return_probe_is_safe = found->needs_return_probe};
 
     function->heap = heap_bind(found->allocator, &hook.recipe);
     add_function(functions, function, &hook);

@@ -53,6 +53,15 @@ static uint8_t bind_argument(struct kp_recipe *recipe, uint8_t number)
     return number ? (uint8_t)recipe_add(recipe, fetch_argument(number - 1U)) : 0;
 }
 
+static uint8_t bind_product(struct kp_recipe *recipe, const struct allocator *allocator)
+{
+    struct kp_fetch product = fetch_argument(allocator->size - 1U);
+
+    product.flags = KP_FETCH_TIMES_PREVIOUS;
+    recipe_append(recipe, fetch_argument(allocator->count - 1U));
+    return (uint8_t)recipe_append(recipe, product);
+}
+
 struct heap_call heap_bind(const struct allocator *allocator, struct kp_recipe *recipe)
 {
     struct heap_call call = {.allocator = allocator};
@@ -71,9 +80,7 @@ struct heap_call heap_bind(const struct allocator *allocator, struct kp_recipe *
     } else {
         call.block = (uint8_t)recipe_add(recipe, fetch_result(0));
     }
-    /* BPF cannot multiply two values, but it can sum the one for each value of the other. */
-    recipe->key = allocator->count ? call.count + 1 : 0;
-    recipe->amount = call.size + 1;
+    recipe->amount = (allocator->count ? bind_product(recipe, allocator) : call.size) + 1;
     recipe->outcome = (allocator->destination ? call.status : call.block) + 1;
     return call;
 }
@@ -194,7 +201,6 @@ void heap_total(struct heap *heap, const struct heap_call *call, const struct hi
 {
     const struct allocator *allocator = call->allocator;
     bool succeeded = allocator->destination ? !total->outcome : total->outcome;
-    uint64_t bytes = total->amount * (allocator->count ? total->key : 1);
 
     fall_short(heap, SHORT_OF_RING);
     if (!allocator->size || !succeeded ||
@@ -203,8 +209,8 @@ void heap_total(struct heap *heap, const struct heap_call *call, const struct hi
     /* Their addresses are lost, so their release would never be seen. */
     send_change(heap, &total->event, enclosing_operation(heap, &total->event),
                 (struct memory_event){.allocations = total->event.total.count,
-                                      .allocated_bytes = bytes,
-                                      .freed_bytes = bytes});
+                                      .allocated_bytes = total->amount,
+                                      .freed_bytes = total->amount});
 }
 
 void heap_forget(struct heap *heap, const struct target *target)

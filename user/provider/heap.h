@@ -21,7 +21,7 @@ struct heap;
 struct heap *heap_new(const struct provider_host *host);
 void heap_free(struct heap *heap);
 
-/* Takes the recipe's key, amount and outcome. */
+/* Takes the recipe's amount and outcome. */
 struct heap_call heap_bind(const struct allocator *allocator, struct kp_recipe *recipe);
 
 void heap_hit(struct heap *heap, const struct heap_call *call, const struct hit *hit);

@@ -4,8 +4,6 @@
 #include "provider/usdt_spans.h"
 
 #include <inttypes.h>
-#include <sys/utsname.h>
-#include <unistd.h>
 
 #define MAX_REMEMBERED_NAMES 65536
 #define LOST_NAME "[unknown]"
@@ -49,7 +47,6 @@ static const struct marker kprof_markers[] = {
 struct markers {
     const struct provider_host *host;
     bool starts_command;
-    bool prefers_long_nop;
     struct usdt_spans *spans;
     GPtrArray *span_markers; /* struct marker, for the hooks of those spans */
     struct scopes *scopes;
@@ -57,14 +54,6 @@ struct markers {
     GHashTable *labels;
     bool has_warned;
 };
-
-/* Older kernels trap on the long nop as on the short one, and some then single-step it. */
-static bool kernel_calls_from_long_nop(void)
-{
-    struct utsname system;
-
-    return uname(&system) == 0 && strverscmp(system.release, "7.3") >= 0;
-}
 
 static void *open_markers(const struct trace_request *request, const struct provider_host *host,
                           GError **error)
@@ -77,7 +66,6 @@ static void *open_markers(const struct trace_request *request, const struct prov
     struct markers *markers = g_new0(struct markers, 1);
     markers->host = host;
     markers->starts_command = request->starts_command;
-    markers->prefers_long_nop = kernel_calls_from_long_nop();
     markers->spans = spans;
     markers->span_markers = g_ptr_array_new_with_free_func(g_free);
     markers->scopes = scopes_new(host);
@@ -98,20 +86,15 @@ static void close_markers(void *self)
     g_free(markers);
 }
 
-static bool has_long_nop(const struct object *object, const struct usdt *probe)
-{
-    static const uint8_t nops[] = {0x90, 0x66, 0x2e, 0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0};
-    uint8_t code[sizeof(nops)];
-
-    return pread(object_fd(object), code, sizeof(code), (off_t)probe->offset) == sizeof(code) &&
-           memcmp(code, nops, sizeof(nops)) == 0;
-}
-
-static void hook_marker(const struct markers *markers, const struct object *object,
-                        const struct marker *marker, struct usdt probe)
+/*
+ * The probe stays on the one-byte nop. Linux 7.3 makes the long one after it about 0.2 us cheaper,
+ * but does not restore its bytes afterwards, and leaves a mapping behind in the target.
+ */
+static void hook_marker(const struct markers *markers, const struct marker *marker,
+                        const struct usdt *probe)
 {
     struct hook hook = {.name = marker->probe,
-                        .usdt = &probe,
+                        .usdt = probe,
                         .kind = marker->kind,
                         .flags = marker->kind == KP_HOOK_SCOPE_BEGIN ? KP_HOOK_STACK : 0,
                         .family = marker->family,
@@ -120,14 +103,12 @@ static void hook_marker(const struct markers *markers, const struct object *obje
                         .recipe.amount = marker->action == MARK_COUNT ? 2 : 0,
                         .detail = marker};
 
-    if (probe.argument_count < hook.recipe.count)
+    if (probe->argument_count < hook.recipe.count)
         return;
     for (unsigned index = 0; index < hook.recipe.count; index++) {
-        hook.recipe.fetches[index] = probe.arguments[index];
+        hook.recipe.fetches[index] = probe->arguments[index];
         hook.recipe.fetches[index].flags |= marker->arguments[index] == 't' ? KP_FETCH_TEXT : 0;
     }
-    if (markers->prefers_long_nop && has_long_nop(object, &probe))
-        probe.offset++;
     markers->host->add_hook(markers->host->session, &hook);
 }
 
@@ -153,7 +134,7 @@ static void select_markers(void *self, struct object *object)
             continue;
         for (size_t kind = 0; kind < G_N_ELEMENTS(kprof_markers); kind++)
             if (g_str_equal(probes[index].name, kprof_markers[kind].probe))
-                hook_marker(markers, object, &kprof_markers[kind], probes[index]);
+                hook_marker(markers, &kprof_markers[kind], &probes[index]);
     }
     usdt_spans_select(markers->spans, object, hook_span, markers);
 }

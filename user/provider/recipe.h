@@ -6,15 +6,21 @@
 #include <glib.h>
 #include <string.h>
 
-/* The index of the value that the fetch fills. Equal fetches share one. */
+/* The index of the value that the fetch fills. */
+static inline unsigned recipe_append(struct kp_recipe *recipe, struct kp_fetch fetch)
+{
+    g_assert(recipe->count < KP_MAX_VALUES);
+    recipe->fetches[recipe->count] = fetch;
+    return recipe->count++;
+}
+
+/* The same, but equal fetches share one value. */
 static inline unsigned recipe_add(struct kp_recipe *recipe, struct kp_fetch fetch)
 {
     for (unsigned index = 0; index < recipe->count; index++)
         if (memcmp(&recipe->fetches[index], &fetch, sizeof(fetch)) == 0)
             return index;
-    g_assert(recipe->count < KP_MAX_VALUES);
-    recipe->fetches[recipe->count] = fetch;
-    return recipe->count++;
+    return recipe_append(recipe, fetch);
 }
 
 static inline struct kp_fetch fetch_argument(unsigned index)

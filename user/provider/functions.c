@@ -111,8 +111,7 @@ static void hook_match(struct functions *functions, const struct object *object,
     const struct provider_host *host = functions->host;
     struct wanted wanted;
 
-    if (!wishes_grant(functions->wishes, match, &wanted))
-        return;
+    wishes_grant(functions->wishes, match, &wanted);
 
     struct found_allocator found = take_allocator(allocators, match->symbol->address);
     struct function *function = new_function(match->name, object);

@@ -102,7 +102,7 @@ GArray *match_functions(struct object *object, const GPtrArray *patterns)
 
     g_array_set_clear_func(matches, clear_match);
     for (guint index = 0; index < patterns->len; index++)
-        if (pattern_matches_object(patterns->pdata[index], object))
+        if (patterns->pdata[index] && pattern_matches_object(patterns->pdata[index], object))
             g_array_append_val(applicable, index);
 
     size_t count = 0;

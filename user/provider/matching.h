@@ -15,5 +15,5 @@ struct match {
     bool is_rewritten;      /* a copy in which the compiler may have changed the parameters */
 };
 
-/* `patterns` holds struct pattern *; the result holds struct match, by address. */
+/* `patterns` holds struct pattern * or NULL; the result holds struct match, by address. */
 GArray *match_functions(struct object *object, const GPtrArray *patterns);

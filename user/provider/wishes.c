@@ -14,7 +14,7 @@ struct wish {
 
 struct wishes {
     GArray *list;
-    GPtrArray *patterns; /* of the list, in its order */
+    GPtrArray *patterns; /* of the list, in its order; NULL where no function can match */
     GPtrArray *rules;
     GPtrArray *objects;
     bool starts_command;
@@ -38,12 +38,17 @@ static void release_object(void *object)
     object_unref(object);
 }
 
+static bool is_for_kernels_only(const struct wish *wish)
+{
+    return wish->rule && formula_needs(wish->rule->formula) & INPUT_BIT(INPUT_ITEMS);
+}
+
 static bool add_wish(struct wishes *wishes, struct wish wish)
 {
     if (!wish.pattern)
         return false;
     g_array_append_val(wishes->list, wish);
-    g_ptr_array_add(wishes->patterns, wish.pattern);
+    g_ptr_array_add(wishes->patterns, is_for_kernels_only(&wish) ? NULL : wish.pattern);
     return true;
 }
 
@@ -115,22 +120,13 @@ GArray *wishes_match(struct wishes *wishes, struct object *object)
     return match_functions(object, wishes->patterns);
 }
 
-static bool is_for_kernels_only(const struct wish *wish)
+void wishes_grant(struct wishes *wishes, const struct match *match, struct wanted *wanted)
 {
-    return wish->rule && formula_needs(wish->rule->formula) & INPUT_BIT(INPUT_ITEMS);
-}
-
-bool wishes_grant(struct wishes *wishes, const struct match *match, struct wanted *wanted)
-{
-    bool is_wanted = false;
-
     *wanted = (struct wanted){0};
     for (guint at = 0; at < match->patterns->len; at++) {
         struct wish *wish = wish_at(wishes, g_array_index(match->patterns, guint, at));
 
-        if (is_for_kernels_only(wish))
-            continue;
-        is_wanted = wish->is_settled = true;
+        wish->is_settled = true;
         if (wish->rule)
             wanted->formulas.of[wish->rule->quantity] = wish->rule->formula;
         if (wish->is_cache) {
@@ -138,7 +134,6 @@ bool wishes_grant(struct wishes *wishes, const struct match *match, struct wante
             wanted->result_type = wish->result_type;
         }
     }
-    return is_wanted;
 }
 
 static bool matches_a_kernel(const struct pattern *pattern, const struct catalog *catalog)

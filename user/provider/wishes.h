@@ -21,8 +21,8 @@ bool wishes_are_empty(const struct wishes *wishes);
 /* As match_functions. */
 GArray *wishes_match(struct wishes *wishes, struct object *object);
 
-/* Counts the match's patterns as met. False if they all are formulas that only suit a kernel. */
-bool wishes_grant(struct wishes *wishes, const struct match *match, struct wanted *wanted);
+/* Counts the match's patterns as met. */
+void wishes_grant(struct wishes *wishes, const struct match *match, struct wanted *wanted);
 
 /* Warns, once each, of the patterns that nothing has met. */
 void wishes_review(struct wishes *wishes, const struct provider_host *host, bool is_final);

@@ -1,0 +1,96 @@
+"""--heap."""
+
+import os
+import re
+import subprocess
+
+import pytest
+from full_ring import trace_with_full_ring
+from harness import PATIENCE, build, trace_attached, trace_command
+
+ALLOCATORS = {"glibc": {}, "jemalloc": {"LD_PRELOAD": "libjemalloc.so.2"}}
+CHURN_BYTES = 5481
+
+
+def program(*flags):
+    return build("heap/allocations.cpp", "-std=c++17", *flags)
+
+
+def figures(memory):
+    return [memory[name] for name in ("allocations", "allocated_bytes", "live_bytes", "peak_bytes")]
+
+
+@pytest.mark.parametrize("allocator", ALLOCATORS)
+def test_every_form_counts_once_and_for_its_operation(allocator):
+    options = ["--heap", "-f", "churn", "-f", "spike", "-f", "leak"]
+    report = trace_attached(options, [program(), 20], env=ALLOCATORS[allocator])
+
+    allocations, size = map(int, report.printed.split())
+    assert figures(report["memory"]["heap"]) == [allocations, size, 777, 3_000_000]
+    assert figures(report.row("churn")["heap"]) == [200, 20 * CHURN_BYTES, 0, 5000]
+    assert figures(report.row("spike")["heap"]) == [2, 3_000_000, 0, 3_000_000]
+    assert figures(report.row("leak")["heap"]) == [1, 777, 777, 777]
+    assert len(report["operations"]) == 3
+    assert not report.warns("heap")
+
+
+@pytest.mark.parametrize("allocator", ALLOCATORS)
+def test_failures_count_for_nothing_and_new_may_throw(allocator):
+    command = [program(), 0, "fail"]
+    report = trace_attached(
+        ["--heap", "-f", "allocations:fail"], command, env=ALLOCATORS[allocator]
+    )
+    heap = report.row("fail")["heap"]
+    assert "caught" in report.printed
+    assert heap["allocated_bytes"] < 1000  # one small block, and the exception
+    assert heap["live_bytes"] == 0
+
+
+def test_allocators_can_be_timed_as_well():
+    options = ["--heap", "-f", "malloc", "-f", "libc.so:free", "-f", "realloc"]
+    report = trace_attached(options, [program(), 20])
+
+    allocations, size = map(int, report.printed.split())
+    assert figures(report["memory"]["heap"]) == [allocations, size, 777, 3_000_000]
+    alone = trace_attached(options[1:], [program(), 20])
+    for name in ("malloc", "free", "realloc"):
+        assert report.row(name)["count"] == alone.row(name)["count"] > 0
+
+
+def test_a_static_program():
+    report = trace_attached(["--heap"], [program("-static"), 20])
+    allocations, size = map(int, report.printed.split())
+    assert figures(report["memory"]["heap"]) == [allocations, size, 777, 3_000_000]
+
+
+def test_a_program_with_no_malloc_in_sight_is_warned_of():
+    report = trace_attached(["--heap"], [program("-static", "-s"), 1])
+    assert report.warns("--heap found no malloc")
+    assert not (report["memory"]["heap"] or {}).get("allocations")
+
+
+def test_blocks_that_change_threads_are_all_released():
+    report = trace_attached(["--heap", "-f", "trade"], [build("heap/threads.c")])
+    assert figures(report.row("trade")["heap"])[:3] == [8000, 4000 * 6000, 0]
+
+
+def test_totals_agree_with_valgrind():
+    command = ["sqlite3", "-init", "/dev/null", ":memory:"]
+    script = "create table t(x); insert into t select hex(value) from generate_series(1, 300);"
+    command.append(script + "select count(distinct x) from t;")
+    options = {"stdin": subprocess.DEVNULL, "env": {"PATH": os.environ["PATH"], "HOME": "/"}}
+    checker = ["valgrind", "--run-libc-freeres=no", "--vgdb=no", *command]
+    log = subprocess.run(
+        checker, capture_output=True, text=True, timeout=PATIENCE, **options
+    ).stderr
+    summary = r"in use at exit: (\d+) bytes.*usage: (\d+) allocs \d+ frees (\d+) bytes"
+    live, allocations, size = map(int, re.search(summary, log.replace(",", ""), re.S).groups())
+
+    heap = trace_command(["--heap"], command, **options)["memory"]["heap"]
+    assert figures(heap)[:3] == [allocations, size, live]
+
+
+def test_a_full_ring_keeps_the_totals_and_says_what_it_does_not():
+    report = trace_with_full_ring(["--heap"], [program(), 2_000])
+    assert figures(report["memory"]["heap"])[:2] == list(map(int, report.printed.split()))
+    assert report.warns("live and peak bytes are estimates")

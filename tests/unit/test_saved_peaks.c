@@ -58,9 +58,9 @@ static void test_a_device_replaces_only_its_own_entry(void **state)
     struct bench *bench = *state;
 
     sent(bench, 0);
-    assert_true(peaks_save("A [gfx]", &(struct peak_event){1, 2, 3, 4}, NULL));
-    assert_true(peaks_save("B", &(struct peak_event){5, 6, 7, NAN}, NULL));
-    assert_true(peaks_save("A [gfx]", &(struct peak_event){8, 9, 10, 11}, NULL));
+    assert_true(peaks_save(bench->path, "A [gfx]", &(struct peak_event){1, 2, 3, 4}, NULL));
+    assert_true(peaks_save(bench->path, "B", &(struct peak_event){5, 6, 7, NAN}, NULL));
+    assert_true(peaks_save(bench->path, "A [gfx]", &(struct peak_event){8, 9, 10, 11}, NULL));
 
     const struct event *events = sent(bench, 2);
     assert_int_equal(events[0].type, EVENT_PEAK);
@@ -78,7 +78,7 @@ static void test_a_foreign_file_is_neither_used_nor_replaced(void **state)
 
     g_file_set_contents(bench->path, "notes\n", -1, NULL);
     assert_int_equal(sent(bench, 1)->type, EVENT_WARNING);
-    assert_false(peaks_save("A", &(struct peak_event){1, 2, 3, 4}, NULL));
+    assert_false(peaks_save(bench->path, "A", &(struct peak_event){1, 2, 3, 4}, NULL));
     g_file_get_contents(bench->path, &after, NULL, NULL);
     assert_string_equal(after, "notes\n");
 }
@@ -88,7 +88,7 @@ static void test_a_cut_file_gives_no_figure(void **state)
     struct bench *bench = *state;
     struct stat file;
 
-    assert_true(peaks_save("A", &(struct peak_event){1, 2, 3, 4}, NULL));
+    assert_true(peaks_save(bench->path, "A", &(struct peak_event){1, 2, 3, 4}, NULL));
     assert_int_equal(stat(bench->path, &file), 0);
     for (off_t size = file.st_size - 1; size >= 0; size--) {
         assert_int_equal(truncate(bench->path, size), 0);

@@ -131,7 +131,7 @@ static bool save(const GPtrArray *devices, GError **error)
 
         if (isnan(fmax(fmax(peak.h2d_gbps, peak.d2h_gbps), fmax(peak.d2d_gbps, peak.gflops))))
             continue;
-        if (!peaks_save(peaks->name, &peak, error))
+        if (!peaks_save(path, peaks->name, &peak, error))
             return false;
         has_saved = true;
     }

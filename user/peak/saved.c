@@ -49,9 +49,8 @@ static GVariant *load(const char *path, GError **error)
     return g_variant_get_child_value(file, 1);
 }
 
-bool peaks_save(const char *device, const struct peak_event *peak, GError **error)
+bool peaks_save(const char *path, const char *device, const struct peak_event *peak, GError **error)
 {
-    g_autofree char *path = peaks_path();
     g_autofree char *folder = g_path_get_dirname(path);
     g_autoptr(GError) unusable = NULL;
     g_autoptr(GVariant) old = load(path, &unusable);

@@ -8,7 +8,8 @@
 char *peaks_path(void);
 
 /* Replaces the entry of that device and keeps the others. Call it as the file's owner. */
-bool peaks_save(const char *device, const struct peak_event *peak, GError **error);
+bool peaks_save(const char *path, const char *device, const struct peak_event *peak,
+                GError **error);
 
 /* Sends an EVENT_PEAK for each saved device, or a warning if the file cannot be used. */
 void peaks_send(struct catalog *catalog, const struct sink *sink);

@@ -11,6 +11,7 @@
 
 enum role {
     ROLE_NONE,
+    ROLE_LAUNCHES, /* one kernel, which CUPTI names */
     ROLE_QUEUES,
     ROLE_ENDS_CONTEXT,
 };
@@ -24,7 +25,8 @@ static enum role role_of(const char *function)
         enum role role;
     } families[] = {
         {"cuLaunchHostFunc", ROLE_NONE},
-        {"cuLaunch", ROLE_QUEUES},
+        {"cuLaunchCooperativeKernelMultiDevice", ROLE_QUEUES},
+        {"cuLaunch", ROLE_LAUNCHES},
         {"cuGraphLaunch", ROLE_QUEUES},
         {"cuMemcpy", ROLE_QUEUES},
         {"cuMemset", ROLE_QUEUES},
@@ -45,14 +47,19 @@ static void CUPTIAPI on_call(void *unused, CUpti_CallbackDomain domain, CUpti_Ca
     const CUpti_CallbackData *call = details;
 
     (void)unused;
-    if (domain != CUPTI_CB_DOMAIN_DRIVER_API || id >= MOST_CALLBACKS)
+    /* At the entry, no record of the command can have overtaken us. */
+    if (domain != CUPTI_CB_DOMAIN_DRIVER_API || id >= MOST_CALLBACKS ||
+        call->callbackSite != CUPTI_API_ENTER)
         return;
+    const struct kp_shim_command command = {
+        .id = call->correlationId,
+        .name = roles[id] == ROLE_LAUNCHES ? call->symbolName : NULL,
+    };
     /* Timestamps wait in the context's own memory until a flush. */
-    if (roles[id] == ROLE_ENDS_CONTEXT && call->callbackSite == CUPTI_API_ENTER)
+    if (roles[id] == ROLE_ENDS_CONTEXT)
         cupti.cuptiActivityFlushAll(0);
-    /* At the entry, so that no record of the command can overtake it. */
-    if (roles[id] == ROLE_QUEUES && call->callbackSite == CUPTI_API_ENTER)
-        KP_SHIM_SEND(kprof_cuda, submit, &(struct kp_shim_command){.id = call->correlationId});
+    else
+        KP_SHIM_SEND(kprof_cuda, submit, &command);
 }
 
 CUptiResult calls_subscribe(CUpti_SubscriberHandle *subscriber)

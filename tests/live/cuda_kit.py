@@ -1,0 +1,85 @@
+"""NVIDIA's headers and libraries from conda-forge, and the test doubles built with them."""
+
+import functools
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import harness
+
+SOURCES = harness.FIXTURES / "cuda"
+BUILT = harness.BUILT / "cuda"
+PER_THREAD = "-DCUDA_API_PER_THREAD_DEFAULT_STREAM"
+
+
+@functools.cache
+def home():
+    return Path(subprocess.check_output([harness.ROOT / "tools" / "fetch-cuda"], text=True).strip())
+
+
+def real_driver():
+    return home().parents[1] / "cuda-compat"
+
+
+def compile_c(output, *arguments):
+    output.parent.mkdir(parents=True, exist_ok=True)
+    includes = ["-isystem", home() / "include", "-I", harness.FIXTURES]
+    flags = ["-O2", "-Wall", "-Werror", "-D_GNU_SOURCE", "-pthread", "-fPIC", *includes]
+    subprocess.run(["gcc", *flags, "-o", output, *arguments], check=True)
+    return output
+
+
+@functools.cache
+def stream_objects():
+    source = SOURCES / "stream_double.c"
+    legacy = compile_c(BUILT / "legacy.o", "-c", source)
+    return legacy, compile_c(BUILT / "per_thread.o", "-c", source, PER_THREAD)
+
+
+@functools.cache
+def doubles(*flags):
+    """A folder with the test doubles of libcuda and libcupti."""
+    folder = BUILT / "".join(["doubles", *flags])
+    sources = [SOURCES / "driver_double.c", *stream_objects()]
+    driver = folder / "libcuda.so.1"
+    compile_c(driver, "-shared", "-Wl,-soname,libcuda.so.1", *sources, *flags)
+    compile_c(folder / "libcupti.so.13", "-shared", SOURCES / "cupti_double.c", driver)
+    return folder
+
+
+@functools.cache
+def scenes(*flags):
+    program = BUILT / "".join(["scenes", *flags]) / "scenes"
+    return compile_c(program, SOURCES / "scenes.c", doubles() / "libcuda.so.1", *flags)
+
+
+@functools.cache
+def tool_with_shim():
+    """A copy of the tool beside a CUPTI shim, which a build without the toolkit leaves out."""
+    shim = BUILT / "tool" / "libkprof-cupti.so"
+    settings = [f"CUDA_HOME={home()}", f"CUPTI_SHIM={shim}"]
+    subprocess.run(["make", "-s", "-C", harness.ROOT, *settings, shim], check=True)
+    return Path(shutil.copy(harness.ROOT / "build" / "kprof-bpf", shim.parent))
+
+
+def shim_variables():
+    shim = str(tool_with_shim().with_name("libkprof-cupti.so"))
+    return {"CUDA_INJECTION64_PATH": shim, "NVTX_INJECTION64_PATH": shim}
+
+
+def environment(libraries=None, **variables):
+    return {**os.environ, "LD_LIBRARY_PATH": str(libraries or doubles()), **variables}
+
+
+def attach(scene_names, options=(), flags=(), **environment_options):
+    """The target outlives the tool, as a service does: some things are read from it later."""
+    command = [scenes(*flags), *scene_names.split(), "pause"]
+    with harness.Target(*command, env=environment(**environment_options)) as target:
+        with harness.Tracer("-p", target.pid, *options) as tracer:
+            target.go()
+            printed = list(iter(target.read_line, "ready"))
+            report = tracer.stop()
+        target.finish()
+    report.printed = printed
+    return report

@@ -1,0 +1,148 @@
+"""CUDA by attach: arguments against a test double, and symbols against NVIDIA's real driver."""
+
+import collections
+import re
+import subprocess
+
+import cuda_kit
+import harness
+import pytest
+
+BOTH_FORMS = pytest.mark.parametrize("flags", [(), (cuda_kit.PER_THREAD,)], ids=["legacy", "ptsz"])
+MB = 1_000_000
+
+
+def counts(report, kind):
+    return {row["name"]: row["count"] for row in report["operations"] if row["kind"] == kind}
+
+
+@BOTH_FORMS
+def test_launches_have_names_and_shapes(flags):
+    report = cuda_kit.attach("launches", ["--by", "shape"], flags)
+    kernels = [row for row in report["operations"] if row["kind"] == "kernel"]
+    assert {row["name"]: (row.get("shape"), row["count"]) for row in kernels} == {
+        "saxpy": ("2x3x4/5x6x7", 1),
+        "lib::reduce<float>": ("8x9/32x2", 1),
+        "from_library": ("7x6x5/4x3x2", 2),
+        "old": ("1", 1),
+        "old_grid": ("11x12", 2),
+    }
+    assert all(row["backend"] == "cuda" and row["device"] is None for row in kernels)
+    assert counts(report, "api") == {"cuGraphLaunch": 1, "cuLaunchCooperativeKernelMultiDevice": 1}
+
+
+@BOTH_FORMS
+def test_every_transfer_has_its_bytes_and_direction(flags):
+    report = cuda_kit.attach("transfers batches batch_3d", flags=flags)
+    calls = [line.split() for line in report.printed]
+    assert {status for *_, status in calls} == {"0"}
+    expected = {(name, direction, int(size)) for name, direction, size, _ in calls}
+    expected |= {("cuMemcpyBatchAsync", "none", 4800), ("cuMemcpy3DBatchAsync", "none", None)}
+    rows = [row for row in report["operations"] if row["kind"] == "transfer"]
+    assert {(row["name"], row["direction"] or "none", row["bytes"]) for row in rows} == expected
+    assert all(row["count"] == 1 and row["gbps"] is None for row in rows)
+
+
+@BOTH_FORMS
+def test_only_a_wait_that_covers_a_copy_gives_it_a_bound(flags):
+    report = cuda_kit.attach("waits", flags=flags)
+    rows = [row for row in report["operations"] if row["kind"] == "transfer"]
+    bounds = {row["name"]: row["at_least_gbps"] for row in rows if row["at_least_gbps"]}
+    assert set(counts(report, "transfer")) - set(bounds) == {
+        "cuMemsetD16Async",
+        "cuMemsetD32Async",
+        "cuMemsetD8",
+    }
+    assert len(bounds) == 6
+    # The double moves 8 GB/s.
+    assert all(0 < bound <= 8 for bound in bounds.values()), bounds
+
+
+@BOTH_FORMS
+def test_device_memory_leaves_out_the_host_and_blocks_from_before(flags):
+    assert cuda_kit.attach("memory", flags=flags)["memory"]["device"] == {
+        "allocations": 6,
+        "allocated_bytes": 7_516_321,
+        "peak_bytes": 7_516_321,
+        "live_bytes": 516_001,
+    }
+
+
+def test_failed_calls_are_named_and_move_nothing():
+    report = cuda_kit.attach("errors")
+    assert [report.row(name)["errors"] for name in ("fails", "cuMemAlloc")] == [1, 1]
+    assert not report.row("cuMemcpyHtoDAsync")["bytes"]
+    assert report.warns("cuMemAlloc failed with CUDA_ERROR_OUT_OF_MEMORY (2)")
+    assert report.warns("fails failed with CUDA_ERROR_INVALID_HANDLE (400)")
+
+
+@BOTH_FORMS
+def test_work_captured_into_a_graph_is_not_counted_as_run(flags):
+    report = cuda_kit.attach("capture", flags=flags)
+    assert report.row("step")["count"] == 3
+    assert report.row("kernel captured into a graph")["count"] == 2
+    assert report.row("transfer captured into a graph")["count"] == 1
+    assert not report["bandwidth"]["total"]["bytes"]
+
+
+@pytest.mark.parametrize("driver", [(), ("-DNAME_OFFSET=8",)])
+def test_kernels_from_before_the_attach_get_their_names(driver):
+    report = cuda_kit.attach("early_launches", libraries=cuda_kit.doubles(*driver))
+    assert counts(report, "kernel") == {"early": 1, "early_kernel": 1}
+
+
+def test_an_old_driver_gives_handles_and_the_reason():
+    report = cuda_kit.attach("early_launches", libraries=cuda_kit.doubles("-DOLD_DRIVER"))
+    names = counts(report, "kernel")
+    assert len(names) == 2 and all(re.fullmatch("kernel 0x[0-9a-f]+", name) for name in names)
+    assert report.warns("older than CUDA 12.3")
+
+
+def test_error_names_are_those_of_the_header():
+    header = (cuda_kit.home() / "include" / "cuda.h").read_text()
+    real = set(re.findall(r"^\s+(CUDA_ERROR_\w+)\s*=\s*(\d+)", header, re.M))
+    source = (harness.ROOT / "user" / "gpu" / "cuda" / "errors.c").read_text()
+    ours = {(name, number) for number, name in re.findall(r'{(\d+), "(\w+)"}', source)}
+    assert ours and ours <= real
+
+
+@pytest.fixture(name="real_program", scope="module")
+def build_real_program():
+    driver = cuda_kit.real_driver() / "libcuda.so.1"
+    source = cuda_kit.SOURCES / "real_driver.c"
+    return cuda_kit.compile_c(cuda_kit.BUILT / "real_driver", source, driver)
+
+
+def test_every_form_that_the_real_driver_hands_out_is_counted(real_program):
+    header = (cuda_kit.home() / "include" / "cudaTypedefs.h").read_text()
+    families = r"Launch|GraphLaunch|Memcpy|Memset|MemAlloc|MemFree|(?:Ctx|Stream|Event)Synchronize"
+    names = set(re.findall(rf"PFN_(cu(?:{families})\w*?)_v\d{{4}}", header))
+    environment = cuda_kit.environment(cuda_kit.real_driver())
+    report = harness.trace_attached([], [real_program, *names], env=environment)
+    called = collections.Counter(report.printed.split())
+    assert len(called) > 50
+    assert {row["name"]: row["errors"] for row in report["operations"]} == called
+
+
+def test_the_real_driver_shows_where_kernel_names_are(real_program):
+    with harness.Target(real_program, env=cuda_kit.environment(cuda_kit.real_driver())) as target:
+        with harness.Tracer("-p", target.pid) as tracer:
+            target.go()
+            assert target.read_line() == "ready"
+            report = tracer.stop()
+        target.finish()
+    for name in ("saxpy", "cuMemcpyHtoDAsync"):
+        assert (report.row(name)["count"], report.row(name)["errors"]) == (2, 2)
+    assert not report.warns("cannot")
+
+
+def test_the_real_driver_loads_the_shim_and_the_real_cupti(real_program, monkeypatch):
+    monkeypatch.setattr(harness, "TOOL", cuda_kit.tool_with_shim())
+    options = {"env": cuda_kit.environment(cuda_kit.real_driver()), "input": ""}
+    alone = subprocess.run([real_program], capture_output=True, text=True, check=True, **options)
+    report = harness.trace_command([], [real_program], **options)
+    assert alone.stdout in report.log
+    # Without a device CUPTI refuses to start, and only the shim can have said so.
+    has_gpu = "cuInit 0" in alone.stdout
+    assert report.warns("CUPTI may not suit this driver or device") != has_gpu
+    assert report.row("cuMemcpyHtoDAsync")["count"] == 2

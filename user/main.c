@@ -11,8 +11,11 @@ static const struct subcommand {
     const char *about;
 } subcommands[] = {
     {"record", command_record, "trace, then report (the default)"},
+    {"top", command_top, "the same table, live"},
     {"list", command_list, "what can be traced"},
     {"list", command_list, "what can be traced in a process or a file"},
+    {"report", command_report, "any output from recordings; several are merged"},
+    {"diff", command_diff, "what got slower or faster between two recordings"},
     {"peak", command_peak, "what each OpenCL device can reach"},
     {"doctor", command_doctor, "what this machine supports, and how to fix the rest"},
 };

@@ -39,7 +39,15 @@ void say(const char *format, ...)
 
 int say_error(const GError *error)
 {
-    say("%s", error->message);
+    /* A quoted formula and a pointer into it may follow, each on an indented line. */
+    g_auto(GStrv) lines = g_strsplit(error->message, "\n    ", 3);
+
+    say("%s", lines[0]);
+    for (char **line = lines + 1; *line; line++) {
+        g_autofree char *printable = text_printable(*line);
+
+        fprintf(stderr, "    %s\n", printable);
+    }
     return error_status(error);
 }
 

@@ -148,15 +148,15 @@ static void on_fork(struct targets *targets, const struct kp_lifecycle *record, 
         traced_refresh(targets, child, NULL);
         return;
     }
-    if (!parent->is_held && !targets->tools.is_wide && targets->has_hooks)
-        warn(targets, "a followed child gets its probes after it has started, so its first calls "
-                      "may have been missed; to lose none, start the program with `-- CMD`");
-    /* That one warning stands for all its files. */
+    /* One warning stands for all its files. */
     bool was_counting = targets->is_counting;
     child->is_held = parent->is_held;
     targets->is_counting = false;
     traced_set_mappings(targets, child, parent->target.mappings);
     targets->is_counting = was_counting;
+    if (!child->is_held && !targets->tools.is_wide && targets->has_hooks)
+        warn(targets, "a followed child gets its probes after it has started, so its first calls "
+                      "may have been missed; to lose none, start the program with `-- CMD`");
 }
 
 static void on_exec(struct targets *targets, struct traced *traced,
@@ -178,12 +178,14 @@ static void on_exec(struct targets *targets, struct traced *traced,
 static void on_anchor_exit(struct targets *targets, struct traced *traced)
 {
     /* A uprobe_multi link goes on working meanwhile; a perf event ends with its thread. */
-    if (traced->attachments && targets->has_hooks &&
-        (!tracer_uses_uprobe_multi(targets->tools.tracer) ||
-         attachments_anchor(traced->attachments) != traced->target.pid))
+    bool has_gap = traced->attachments && targets->has_hooks &&
+                   (!tracer_uses_uprobe_multi(targets->tools.tracer) ||
+                    attachments_anchor(traced->attachments) != traced->target.pid);
+
+    renew_probes(targets, traced);
+    if (has_gap)
         warn(targets, "the thread that held the probes exited; calls made while they moved to "
                       "another may have been missed");
-    renew_probes(targets, traced);
 }
 
 static void on_thread(struct targets *targets, const struct traced *traced,

@@ -1,0 +1,93 @@
+"""A full ring, the overhead budget, and leaving."""
+
+import signal
+import subprocess
+
+import pytest
+from deployed import WORKER, is_probed, step
+from harness import PATIENCE, TOOL, Child, Target, Tracer, build, trace_attached, wait_until
+from redis_server import Redis
+
+CALLS = 10_000
+
+
+def test_a_stopped_reader_loses_detail_but_no_counts(tmp_path):
+    endings = ["txt", "folded", "trace.json", "html", "svg", "csv"]
+    outputs = [word for ending in endings for word in ("-o", tmp_path / f"report.{ending}")]
+    with Target(WORKER, "threads", CALLS) as target:
+        with Tracer("-p", target.pid, "-f", "work", "--buffer", 1, *outputs) as tracer:
+            tracer.process.send_signal(signal.SIGSTOP)
+            target.finish()
+            tracer.process.send_signal(signal.SIGCONT)
+            report = tracer.wait()
+    row = report.row("work")
+    assert row["count"] == row["host"]["count"] == 4 * CALLS
+    assert row["self_ns"] == row["host"]["total_ns"] >= 4 * CALLS * row["host"]["min_ns"] > 0
+    lost = report["lost"]["events"]
+    assert 0 < lost < 4 * CALLS
+    for ending in ["txt", "trace.json", "html", "svg"]:
+        text = (tmp_path / f"report.{ending}").read_text()
+        assert f"{lost:,}" in text or str(lost) in text, ending
+    lines = (tmp_path / "report.folded").read_text().splitlines()
+    assert sum(int(line.rsplit(" ", 1)[1]) for line in lines) == row["self_ns"]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [["-f", "wor?"], ["-f", "work", "--max-overhead", "5%"]],
+    ids=["wildcard", "explicit"],
+)
+def test_the_budget_drops_a_hot_probe(options):
+    with Target(WORKER, "rounds", CALLS) as target:
+        with Tracer("-p", target.pid, "--buffer", 64, *options) as tracer:
+            wait_until(lambda: step(target) or "dropped" in tracer.log(), "the drop")
+            wait_until(lambda: not is_probed(target.pid, "worker"), "the probes to leave")
+            report = tracer.stop()
+    assert report.row("work")["partial"]
+    assert report.warns("dropped the probes on work")
+
+
+@pytest.mark.parametrize("options", [["-f", "work"], ["-f", "wor?", "--max-overhead", 0]])
+def test_the_budget_spares_what_it_does_not_cover(options):
+    row = trace_attached(options, [WORKER, "plain", 10 * CALLS]).row("work")
+    assert (row["count"], row["partial"]) == (10 * CALLS, False)
+
+
+def test_named_functions_stay_exact_while_their_neighbours_are_dropped():
+    patterns = ["-f", "dict*", "-f", "sds*", "-f", "setCommand"]
+    with Redis() as redis, Tracer("-p", redis.pid, *patterns) as tracer:
+        wait_until(
+            lambda: redis.benchmark("-n", 5000, "-t", "set") and "dropped" in tracer.log(),
+            "the drop",
+        )
+        redis.benchmark("-n", 5000, "-t", "set")
+        report = tracer.stop()
+        row = report.row("setCommand")
+        assert (row["count"], row["unfinished"], row["partial"]) == (redis.calls("set"), 0, False)
+    assert any(row["partial"] for row in report["operations"])
+
+
+def test_two_thousand_functions():
+    options = ["-f", "many:f[12]???", "--max-overhead", 0]
+    report = trace_attached(options, [build("deploy/many.c")])
+    assert [row["host"]["count"] for row in report["operations"]] == [1] * 2000
+
+
+@pytest.mark.parametrize("how", [[], ["--perf-events"]], ids=["default", "perf-events"])
+def test_nothing_stays_behind_after_sigkill(how):
+    with Target(WORKER, "rounds", 100) as target:
+        with Tracer("-p", target.pid, "-f", "work", *how):
+            step(target)
+            assert is_probed(target.pid, "worker")
+        wait_until(lambda: not is_probed(target.pid, "worker"), "the probes to leave")
+        wait_until(lambda: not is_probed(target.pid, "ld-linux-x86-64.so.2"), "the loader's probe")
+        target.finish()
+
+
+def test_a_started_command_runs_on_after_sigkill():
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    script = f"{WORKER} threads 100 && echo finished"
+    with Child([TOOL, "-f", "work", "--", "sh", "-c", script], **pipes) as tool:
+        assert tool.process.stdout.readline() == "ready\n"
+        tool.process.kill()
+        assert tool.process.communicate("\n", PATIENCE)[0] == "finished\n"

@@ -1,0 +1,194 @@
+"""Starting, steering and ending a run, and what bad input gets."""
+
+import json
+import os
+import pty
+import shutil
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+from deployed import WORKER, step
+from harness import (
+    PATIENCE,
+    TOOL,
+    Target,
+    Tracer,
+    run,
+    trace_attached,
+    trace_command,
+    wait_until,
+)
+
+NOBODY = 65534
+NO_INPUT = {"stdin": subprocess.DEVNULL}
+
+
+@pytest.fixture
+def public_folder():
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o777)
+        yield Path(folder)
+
+
+def assert_refused(result, status, words):
+    assert result.returncode == status, result.stderr
+    assert result.stdout == ""
+    assert len(result.stderr.splitlines()) == 1, result.stderr
+    assert words in result.stderr
+
+
+def test_times_agree_with_the_programs_own_clock():
+    report = trace_attached(["-f", "nap"], [WORKER, "naps", 50])
+    host = report.row("nap")["host"]
+    assert host["count"] == 50
+    assert host["min_ns"] >= 2_000_000
+    assert 50 * 2_000_000 <= host["total_ns"] <= int(report.printed)
+
+
+@pytest.mark.parametrize("how", [[], ["--perf-events"]], ids=["default", "perf-events"])
+def test_counts_on_every_thread(how):
+    report = trace_attached(["-f", "work", *how], [WORKER, "threads", 500])
+    assert report.row("work")["count"] == report.row("work")["host"]["count"] == 2000
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_ends_the_run_with_a_report(ending):
+    with Target(WORKER, "forever", 0) as target:
+        with Tracer("-p", target.pid, "-f", "forever") as tracer:
+            target.go()
+            assert target.read_line() == "inside"
+            tracer.process.send_signal(ending)
+            row = tracer.wait().row("forever")
+        assert target.process.poll() is None
+    assert (row["count"], row["unfinished"]) == (1, 1)
+
+
+def test_duration_ends_the_run():
+    with Target(WORKER, "plain", 1) as target:
+        result = run("-p", target.pid, "-f", "work", "-d", "250 ms", "--format", "JSON")
+    assert result.returncode == 0
+    assert json.loads(result.stdout)["duration_ns"] >= 250_000_000
+    assert sum(line.startswith("kprof-bpf: tracing") for line in result.stderr.splitlines()) == 1
+
+
+def test_pause_resume_and_reset():
+    with Target(WORKER, "rounds", 10) as target, Tracer("-p", target.pid, "-f", "work") as tracer:
+        for number, said in [
+            (signal.SIGUSR2, "reset"),
+            (signal.SIGUSR1, "paused"),
+            (signal.SIGUSR1, "resumed"),
+        ]:
+            step(target)
+            tracer.process.send_signal(number)
+            wait_until(lambda: said in tracer.log(), said)
+        step(target)
+        assert tracer.stop().row("work")["count"] == 20
+
+
+def test_iterations_end_the_run():
+    options = ["-f", "nap", "--warmup", 3, "--iterations", 5]
+    report = trace_command(options, [WORKER, "naps", 1_000_000], **NO_INPUT)
+    assert report.row("nap")["count"] == 5
+
+
+@pytest.mark.parametrize("script, status", [("exit 7", 7), ("kill -KILL $$", 137), ("true", 0)])
+def test_a_commands_status_is_passed_on(script, status):
+    report = trace_command([], ["sh", "-c", script], status=status)
+    assert report["processes"][0]["name"] == "sh"
+
+
+def test_a_command_is_ended_with_the_run():
+    report = trace_command(["-d", "100ms"], ["sleep", "1000"])
+    assert not Path(f"/proc/{report['processes'][0]['pid']}").exists()
+
+
+def test_a_command_starts_as_it_would_without_the_tool():
+    script = "grep -E '^Sig(Blk|Ign)' /proc/self/status; ulimit -n; ls /proc/self/fd"
+    alone = subprocess.run(["sh", "-c", script], capture_output=True, text=True, **NO_INPUT)
+    assert run("--", "sh", "-c", script, **NO_INPUT).stdout.startswith(alone.stdout)
+
+
+def test_a_command_gets_its_signals_and_can_be_stopped():
+    script = (
+        "trap 'echo caught' USR1; kill -USR1 $$; sleep 1000 & kill -STOP $!;"
+        "until grep -qi 'stop' /proc/$!/status; do :; done; kill -KILL $!; echo stopped"
+    )
+    assert "caught\nstopped\n" in trace_command([], ["sh", "-c", script]).log
+
+
+def test_under_sudo_the_command_and_the_files_are_the_users(public_folder):
+    environment = {**os.environ, "SUDO_UID": str(NOBODY), "SUDO_GID": str(NOBODY)}
+    output = public_folder / "report.json"
+    result = run("-o", output, "--", "/usr/bin/id", "-u", env=environment, cwd=public_folder)
+    assert result.stdout.startswith(f"{NOBODY}\n")
+    assert output.stat().st_uid == NOBODY
+
+
+def test_a_pattern_without_a_match_suggests_names():
+    report = trace_attached(["-f", "workk"], [WORKER, "plain", 1])
+    assert report.warns("workk") and report.warns("did you mean work")
+    assert "workk" in report.log
+
+
+def test_progress_shows_on_a_terminal_only():
+    reader, terminal = pty.openpty()
+    with Target(WORKER, "plain", 1) as target:
+        arguments = ["-p", target.pid, "-f", "work", "-d", "300ms"]
+        streams = {"capture_output": False, "stdout": subprocess.DEVNULL, "stderr": terminal}
+        run(*arguments, env={**os.environ, "TERM": "xterm"}, **streams)
+        assert "\r" not in run(*arguments).stderr
+    assert b"0 calls" in os.read(reader, 65536)
+    os.close(reader)
+    os.close(terminal)
+
+
+@pytest.mark.parametrize(
+    "arguments, status, words",
+    [
+        (["-p", "4194303"], 1, "no such process"),
+        (["-p", "redis"], 2, "pgrep"),
+        (["-p", ""], 2, "no process id"),
+        (["-f", "work"], 2, "nothing to trace"),
+        (["1234"], 2, "-p"),
+        (["recrod"], 2, "unknown command"),
+        (["--cgroup", "/no/such"], 1, "no such cgroup"),
+        (["--cgroup", "/no/such", "--", "true"], 2, "only one"),
+        (["--", "/no/such/program"], 1, "no such program"),
+        (["-d", "soon", "--", "true"], 2, "not a time"),
+        (["--returns", "slow", "--", "true"], 2, "neither safe nor fast"),
+        (["--max-overhead", "-1", "--", "true"], 2, "not a percentage"),
+        (["--format", "pdf", "--", "true"], 2, "pdf"),
+        (["-o", "/no/such/report.json", "--", "true"], 1, "/no/such"),
+    ],
+)
+def test_bad_input_gets_one_line(arguments, status, words):
+    assert_refused(run(*arguments), status, words)
+
+
+def test_without_permission_it_says_sudo(public_folder):
+    tool = shutil.copy(TOOL, public_folder)
+    as_nobody = {"user": NOBODY, "capture_output": True, "text": True, "timeout": PATIENCE}
+    with Target(WORKER, "plain", 1) as target:
+        assert_refused(subprocess.run([tool, "-p", str(target.pid)], **as_nobody), 1, "sudo")
+    doctor = subprocess.run([tool, "doctor"], **as_nobody)
+    assert doctor.returncode == 1
+    assert "FAIL  privileges" in doctor.stdout and "sudo" in doctor.stdout
+
+
+def test_without_btf_it_names_the_kernel_option():
+    script = f"mount -t tmpfs none /sys/kernel/btf && exec {TOOL} -- true"
+    result = subprocess.run(["unshare", "-m", "sh", "-c", script], capture_output=True, text=True)
+    assert_refused(result, 1, "CONFIG_DEBUG_INFO_BTF")
+
+
+def test_doctor_finds_this_machine_fit():
+    result = run("doctor")
+    assert result.returncode == 0, result.stdout
+    assert "ok    perf uprobes" in result.stdout
+
+
+def test_version():
+    assert run("--version").stdout.split()[0] == "kprof-bpf"

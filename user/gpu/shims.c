@@ -5,7 +5,6 @@
 #include <stdbool.h>
 #include <string.h>
 
-#define OPENCL_LAYER "libkprof-opencl.so"
 #define CUPTI_SHIM "libkprof-cupti.so"
 
 /*

@@ -3,6 +3,8 @@
 
 #include <glib.h>
 
+#define OPENCL_LAYER "libkprof-opencl.so"
+
 /*
  * Takes over an environment from g_get_environ() and returns it with the shims' variables set.
  * What the user should be told, such as that another tool holds CUPTI, is added to `notes` (as

@@ -1,6 +1,7 @@
 #include "gpu/opencl/layout.h"
 
 #include "base/install.h"
+#include "gpu/opencl/environment.h"
 #include "gpu/opencl/sandbox.h"
 
 #include <string.h>
@@ -50,25 +51,6 @@ void layout_parse(const char *text, struct layout *layout)
     }
 }
 
-/* The target's variables that decide which libraries and devices a runtime finds. */
-static char **helper_environment(pid_t pid)
-{
-    static const char *const wanted[] = {"LD_LIBRARY_PATH=", "POCL_DEVICES=", "RUSTICL_ENABLE=",
-                                         "CUDA_VISIBLE_DEVICES=", "ROCR_VISIBLE_DEVICES="};
-    g_autofree char *path = g_strdup_printf("/proc/%d/environ", pid);
-    g_autoptr(GStrvBuilder) environment = g_strv_builder_new();
-    g_autofree char *all = NULL;
-    gsize size = 0;
-
-    g_strv_builder_add(environment, "PATH=/usr/local/bin:/usr/bin:/bin");
-    g_file_get_contents(path, &all, &size, NULL);
-    for (gsize at = 0; at < size; at += strlen(all + at) + 1)
-        for (size_t i = 0; i < G_N_ELEMENTS(wanted); i++)
-            if (g_str_has_prefix(all + at, wanted[i]))
-                g_strv_builder_add(environment, all + at);
-    return g_strv_builder_end(environment);
-}
-
 /* A target can forge a build id, so what one user's helper said is used for that user only. */
 static char *cache_path(const struct object *runtime, uid_t uid, char **environment)
 {
@@ -107,7 +89,7 @@ static void remember(const char *path, const char *text)
 void layout_learn(const struct target *target, struct object *runtime, struct layout *layout)
 {
     pid_t pid = process_live_thread(target->pid);
-    g_auto(GStrv) environment = helper_environment(pid);
+    g_auto(GStrv) environment = environment_for_helper(pid);
     g_autoptr(GError) error = NULL;
     g_autofree char *text = NULL;
     uid_t uid = 0;

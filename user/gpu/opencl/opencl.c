@@ -78,13 +78,12 @@ static bool opencl_is_in(struct object *object)
     return object_find_export(object, "clEnqueueNDRangeKernel", &symbol);
 }
 
-static void *opencl_open(const struct trace_request *request G_GNUC_UNUSED,
-                         const struct provider_host *host)
+static void *opencl_open(const struct trace_request *request, const struct provider_host *host)
 {
     struct opencl *opencl = g_new0(struct opencl, 1);
 
     opencl->host = host;
-    opencl->runtimes = runtimes_new(host);
+    opencl->runtimes = runtimes_new(request, host);
     opencl->processes = g_hash_table_new_full(NULL, NULL, NULL, objects_free);
     return opencl;
 }

@@ -1,5 +1,6 @@
 #include "gpu/opencl/runtimes.h"
 
+#include "gpu/opencl/environment.h"
 #include "gpu/opencl/sandbox.h"
 #include "gpu/opencl/table.h"
 #include "sym/frames.h"
@@ -12,15 +13,17 @@
 
 struct runtimes {
     const struct provider_host *host;
-    GHashTable *layouts; /* by build and user */
-    GPtrArray *hooks;    /* the rows that were made for drivers */
+    GHashTable *layouts;    /* by build and user */
+    GPtrArray *hooks;       /* the rows that were made for drivers */
+    bool targets_are_alike; /* if one has our layer, all have */
 };
 
-struct runtimes *runtimes_new(const struct provider_host *host)
+struct runtimes *runtimes_new(const struct trace_request *request, const struct provider_host *host)
 {
     struct runtimes *runtimes = g_new0(struct runtimes, 1);
 
     runtimes->host = host;
+    runtimes->targets_are_alike = request->starts_command;
     runtimes->layouts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     runtimes->hooks = g_ptr_array_new_with_free_func(g_free);
     return runtimes;
@@ -216,6 +219,14 @@ static const struct gpu_function *submit_hook(struct runtimes *runtimes, struct 
     return NULL;
 }
 
+/* A probe inside PoCL lengthens the very command that the layer would time without it. */
+static bool is_left_to_layer(const struct runtimes *runtimes)
+{
+    const struct provider_host *host = runtimes->host;
+
+    return runtimes->targets_are_alike && environment_has_layer(host->first_mapper(host->session));
+}
+
 const struct gpu_function *runtimes_find_hook(struct runtimes *runtimes, struct object *object,
                                               size_t index, struct symbol *symbol)
 {
@@ -231,9 +242,11 @@ const struct gpu_function *runtimes_find_hook(struct runtimes *runtimes, struct 
     };
 
     if (is_cpu_driver(object))
-        return index == 0 ? submit_hook(runtimes, object, symbol) : NULL;
+        return index == 0 && !is_left_to_layer(runtimes) ? submit_hook(runtimes, object, symbol)
+                                                         : NULL;
     if (index < G_N_ELEMENTS(pocl_functions) &&
-        object_find_export(object, pocl_functions[index].symbol, symbol))
+        object_find_export(object, pocl_functions[index].symbol, symbol) &&
+        !is_left_to_layer(runtimes))
         return &pocl_functions[index];
     return NULL;
 }

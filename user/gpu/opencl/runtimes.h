@@ -6,7 +6,8 @@
 
 struct runtimes;
 
-struct runtimes *runtimes_new(const struct provider_host *host);
+struct runtimes *runtimes_new(const struct trace_request *request,
+                              const struct provider_host *host);
 void runtimes_free(struct runtimes *runtimes);
 
 /* Learns the layout of a runtime that may already hold objects, and lets BPF use what is known. */

@@ -148,10 +148,11 @@ def runtime_double(*flags):
     return build("opencl/runtime_double.c", *flags, name="libdouble.so")
 
 
-def trace_loop(command, environment, cache, **options):
+def trace_loop(command, environment, cache, prefix=(), **options):
     """Stops before the target does, so that its memory can still be read."""
     with Target(*command, env=environment, **options) as target:
-        with Tracer("-p", target.pid, env={**os.environ, "CACHE_DIRECTORY": str(cache)}) as tracer:
+        ours = {**os.environ, "CACHE_DIRECTORY": str(cache)}
+        with Tracer("-p", target.pid, prefix=prefix, env=ours) as tracer:
             target.go()
             wall_ns = int(target.read_line())
             return tracer.stop(), wall_ns
@@ -204,6 +205,17 @@ def test_names_from_a_runtime_that_only_a_container_has(tmp_path):
     report, _ = trace_loop(command, on_runtime(inside / "libdouble.so"), tmp_path / "cache")
     assert report.row("bump")["count"] == 10
     assert list(inside.iterdir()) == []
+
+
+def test_without_namespaces_the_helper_loads_only_this_systems_libraries(tmp_path):
+    double = runtime_double()
+    hide = f'mount -t tmpfs none {tmp_path} && cp {double} {tmp_path} && exec "$0"'
+    command = ["unshare", "--mount", "sh", "-c", hide, program("plain_loop")]
+    unable = ["setpriv", "--bounding-set", "-sys_admin"]
+    report, _ = trace_loop(command, on_runtime(double), tmp_path / "cache", unable)
+    assert report.row("bump")["count"] == 10
+    report, _ = trace_loop(command, on_runtime(tmp_path / double.name), tmp_path / "new", unable)
+    assert report.warns("could not enter the target's container")
 
 
 def test_names_in_another_users_process(tmp_path):

@@ -7,7 +7,7 @@
 #include "helper/search.h"
 
 #include <dlfcn.h>
-#include <limits.h>
+#include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -142,35 +142,15 @@ static void print_image_routes(const cl_icd_dispatch *cl, cl_context context)
     }
 }
 
-/* Runtimes write caches: keep those in the folder that we were started in. */
-static void settle_in(void)
-{
-    static const char *const variables[] = {"HOME", "TMPDIR", "XDG_CACHE_HOME", "POCL_CACHE_DIR"};
-    char folder[PATH_MAX];
-
-    if (!getcwd(folder, sizeof(folder) - 32))
-        return;
-    snprintf(folder + strlen(folder), 32, "/kprof-bpf-%u", getuid());
-    mkdir(folder, 0700);
-    for (size_t i = 0; i < sizeof(variables) / sizeof(variables[0]); i++)
-        setenv(variables[i], folder, 1);
-    setenv("POCL_MAX_PTHREAD_COUNT", "1", 1);
-}
-
-int main(int argc, char **argv)
+static bool print_layout(const char *path)
 {
     cl_platform_id platforms[MAX_PLATFORMS];
     cl_device_id devices[MAX_DEVICES];
     cl_uint device_count = 0;
     cl_icd_dispatch cl = {0};
-
-    if (argc != 2 || getuid() == 0 || geteuid() == 0) {
-        fputs("kprof-bpf runs this program itself, and never as root\n", stderr);
-        return 2;
-    }
-    settle_in();
-    void *runtime = load(argv[1]);
+    void *runtime = load(path);
     cl_uint platform_count = runtime ? list_platforms(runtime, platforms, &cl) : 0;
+
     for (cl_uint i = 0; i < platform_count && !device_count; i++)
         cl.clGetDeviceIDs(platforms[i], CL_DEVICE_TYPE_ALL, MAX_DEVICES, devices, &device_count);
     for (cl_uint i = 0; i < device_count && i < MAX_DEVICES; i++)
@@ -178,12 +158,43 @@ int main(int argc, char **argv)
     cl_context context =
         device_count ? cl.clCreateContext(NULL, 1, devices, NULL, NULL, NULL) : NULL;
     if (!context)
-        return 1;
+        return false;
     puts("[routes]");
     print_queue_routes(&cl, context, devices[0]);
     print_image_routes(&cl, context);
     print_kernel_route(&cl, context, devices[0]);
+    return fflush(stdout) == 0;
+}
+
+/* Runtimes write caches: give them a new folder inside the one that we were started in. */
+static char *make_home(void)
+{
+    static const char *const variables[] = {"HOME", "TMPDIR", "XDG_CACHE_HOME", "POCL_CACHE_DIR"};
+    char name[] = "kprof-bpf-XXXXXX";
+    char *home = mkdtemp(name) ? realpath(name, NULL) : NULL;
+
+    for (size_t i = 0; home && i < sizeof(variables) / sizeof(variables[0]); i++)
+        setenv(variables[i], home, 1);
+    return home;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
+{
+    (void)status, (void)type, (void)place;
+    return remove(path);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc != 2 || getuid() == 0 || geteuid() == 0) {
+        fputs("kprof-bpf runs this program itself, and never as root\n", stderr);
+        return 2;
+    }
+    const char *home = make_home();
+    setenv("POCL_MAX_PTHREAD_COUNT", "1", 1);
+    bool has_worked = print_layout(argv[1]);
+    if (home)
+        nftw(home, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
     /* A runtime's own clean-up is slow, and of no use here. */
-    fflush(stdout);
-    _exit(0);
+    _exit(!has_worked);
 }

@@ -40,6 +40,7 @@ struct user {
 struct plan {
     const struct sandbox_request *request;
     struct user user;
+    char *const *environment;
     int helper_fd;
     int namespace_fd;
     int root_fd;
@@ -213,7 +214,7 @@ static int become_helper(const struct plan *plan)
         close_range(SANDBOX_LIBRARY_FD + 1, ~0U, CLOSE_RANGE_CLOEXEC) != 0 ||
         sigprocmask(SIG_SETMASK, &no_signals, NULL) != 0 || !drop_privileges(&plan->user))
         return CANNOT_DROP;
-    execveat(helper, "", arguments, plan->request->environment, AT_EMPTY_PATH);
+    execveat(helper, "", arguments, plan->environment, AT_EMPTY_PATH);
     return CANNOT_EXECUTE;
 }
 
@@ -226,13 +227,28 @@ static bool shares_our_files(const struct plan *plan)
            theirs.st_ino == ours.st_ino;
 }
 
-/* Without CAP_SYS_ADMIN there are no namespaces, and so no way into a container. */
+static bool is_our_systems_library(const struct sandbox_request *request)
+{
+    struct stat theirs;
+    struct stat ours;
+
+    return fstat(request->library_fd, &theirs) == 0 && stat(request->library, &ours) == 0 &&
+           theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino && ours.st_uid == 0;
+}
+
+/*
+ * Without CAP_SYS_ADMIN there are no namespaces. A target with files of its own must then not get
+ * to run code of its choice among ours, be it by its library or by its environment.
+ */
 static pid_t start(struct plan *plan)
 {
+    static char *const no_variables[] = {NULL};
     long pid = syscall(SYS_clone, CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | SIGCHLD, 0, 0, 0, 0);
 
     plan->is_isolated = pid >= 0;
-    if (pid < 0 && shares_our_files(plan))
+    bool is_at_home = plan->is_isolated || shares_our_files(plan);
+    plan->environment = is_at_home ? plan->request->environment : no_variables;
+    if (pid < 0 && (is_at_home || is_our_systems_library(plan->request)))
         pid = syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
     if (pid == 0)
         _exit(become_helper(plan));

@@ -298,6 +298,26 @@ static void hot_functions_count_recursion_once(G_GNUC_UNUSED void **state)
     assert_contains(written(scene, "folded", WEIGHT_DEFAULT), "app+0x12 3000000\n");
 }
 
+static void a_python_function_is_charged_for_the_native_code_below_it(G_GNUC_UNUSED void **state)
+{
+    g_autoptr(Scene) scene = scene_new();
+    uint32_t native = catalog_add_frame(scene->catalog, &(struct frame){.name = "list_sort"});
+
+    for (uint32_t line = 1; line <= 2; line++) {
+        struct frame python = {"rank", "/src/app.py", line, FRAME_PYTHON};
+        uint32_t stack =
+            catalog_add_stack(scene->catalog, 0, catalog_add_frame(scene->catalog, &python));
+
+        send(scene,
+             (struct event){EVENT_SAMPLE, .stack = catalog_add_stack(scene->catalog, stack, native),
+                            .sample = {MS}});
+    }
+    assert_int_equal(look(scene)->hot_python->len, 1);
+    assert_int_equal(g_array_index(scene->report->hot_python, struct hot_function, 0).self_samples,
+                     2);
+    assert_contains(written(scene, "folded", 0), "app;rank (app.py:2);list_sort 1000000\n");
+}
+
 static void probe_cost_is_named_in_a_parents_self_time(G_GNUC_UNUSED void **state)
 {
     g_autoptr(Scene) scene = scene_new();
@@ -331,6 +351,7 @@ int main(void)
         cmocka_unit_test(the_summary_ranks_by_mean),
         cmocka_unit_test(an_exited_process_stops_counting_towards_the_peak),
         cmocka_unit_test(hot_functions_count_recursion_once),
+        cmocka_unit_test(a_python_function_is_charged_for_the_native_code_below_it),
         cmocka_unit_test(probe_cost_is_named_in_a_parents_self_time),
     };
 

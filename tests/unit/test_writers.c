@@ -54,10 +54,9 @@ static void folded_names_cannot_be_misread(G_GNUC_UNUSED void **state)
     for (size_t i = 0; i < G_N_ELEMENTS(awkward_names); i++)
         call(scene, named(scene, KIND_MARKER, awkward_names[i]), 5);
     call(scene, named(scene, KIND_MARKER, "weightless"), 0);
-    assert_string_equal(
-        written(scene, "folded", 0),
-        "app;a:b 5\napp;line\\x0abreak 5\napp;\\x1b[2Jwipe 5\napp;\"quoted\" 5\n"
-        "app;broken\uFFFD\uFFFD 5\napp;step_12 5\napp;pi_3.14 5\napp;[unnamed] 5\n");
+    assert_string_equal(written(scene, "folded", 0),
+                        "app;a:b 5\napp;line\\x0abreak 5\napp;\\x1b[2Jwipe 5\napp;\"quoted\" 5\n"
+                        "app;broken?? 5\napp;step_12 5\napp;pi_3.14 5\napp;[unnamed] 5\n");
 }
 
 static void formats_are_found_by_name_and_longest_ending(G_GNUC_UNUSED void **state)

@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+#define REPLACEMENT_CHARACTER "\uFFFD"
+
 const char *weight_name(enum weight weight)
 {
     static const char *const names[] = {"time", "time", "calls", "bytes", "cpu"};
@@ -141,6 +143,13 @@ void frame_append_label(GString *text, const struct frame *frame)
 /* The format has no escapes: ';' ends a frame, and a number after a space is read as a weight. */
 static void make_foldable(GString *text, size_t start)
 {
+    /* Older versions of flamegraph.pl shorten names by bytes, and half a character ruins the SVG.
+     */
+    for (const char *at; (at = strstr(text->str + start, REPLACEMENT_CHARACTER));) {
+        gssize place = at - text->str;
+
+        g_string_insert_c(g_string_erase(text, place, strlen(REPLACEMENT_CHARACTER)), place, '?');
+    }
     size_t end = text->len;
 
     if (end == start)

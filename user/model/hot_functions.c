@@ -25,14 +25,14 @@ static struct candidate *candidate_for(struct keyed_table *candidates, const str
 }
 
 static void count_samples(struct keyed_table *candidates, const struct catalog *catalog,
-                          const struct weighted_stack *stack)
+                          const struct weighted_stack *stack, bool python_only)
 {
     bool is_innermost = true;
 
     for (uint32_t id = stack->stack; id; id = catalog_stack(catalog, id)->callers) {
         const struct frame *frame = catalog_frame(catalog, catalog_stack(catalog, id)->frame);
 
-        if (frame->kind != FRAME_NATIVE && frame->kind != FRAME_PYTHON)
+        if (frame->kind != FRAME_PYTHON && (python_only || frame->kind != FRAME_NATIVE))
             continue;
         struct candidate *candidate = candidate_for(candidates, frame);
         if (is_innermost)
@@ -77,7 +77,7 @@ static int hottest_first(const void *left, const void *right)
     return DESCENDING(one->function.self_samples, other->function.self_samples);
 }
 
-void hot_functions_report(struct report *report)
+static void rank(const struct report *report, bool python_only, GArray *hottest)
 {
     struct keyed_table candidates = keyed_table_new(sizeof(struct candidate), G_MAXUINT, g_free);
 
@@ -86,7 +86,7 @@ void hot_functions_report(struct report *report)
             &g_array_index(report->stacks, struct weighted_stack, i);
 
         if (stack->samples)
-            count_samples(&candidates, report->catalog, stack);
+            count_samples(&candidates, report->catalog, stack, python_only);
     }
     g_ptr_array_sort(candidates.entries, hottest_first);
     for (guint i = 0; i < MIN(candidates.entries->len, HOT_FUNCTIONS_MAX); i++) {
@@ -95,7 +95,13 @@ void hot_functions_report(struct report *report)
         if (!function.self_samples)
             break;
         function.pattern = pattern_for(function.frame);
-        g_array_append_val(report->hot_functions, function);
+        g_array_append_val(hottest, function);
     }
     keyed_table_clear(&candidates);
+}
+
+void hot_functions_report(struct report *report)
+{
+    rank(report, false, report->hot_functions);
+    rank(report, true, report->hot_python);
 }

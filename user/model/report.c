@@ -64,6 +64,7 @@ struct report *report_new(const struct catalog *catalog, const struct model_opti
         .tree = array_of(sizeof(struct tree_node), clear_node),
         .stacks = array_of(sizeof(struct weighted_stack), NULL),
         .hot_functions = array_of(sizeof(struct hot_function), clear_hot_function),
+        .hot_python = array_of(sizeof(struct hot_function), clear_hot_function),
         .slowest_calls = array_of(sizeof(struct single_call), NULL),
         .recent_calls = array_of(sizeof(struct single_call), NULL),
         .findings = array_of(sizeof(struct finding), clear_finding),
@@ -80,7 +81,7 @@ void report_free(struct report *report)
     GArray *arrays[] = {
         report->processes,     report->intervals,    report->devices,  report->caches,
         report->counters,      report->tree,         report->stacks,   report->hot_functions,
-        report->slowest_calls, report->recent_calls, report->findings,
+        report->slowest_calls, report->recent_calls, report->findings, report->hot_python,
     };
     for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
         g_array_unref(arrays[i]);
@@ -151,18 +152,26 @@ char *row_caveats(const struct row *row)
     return text_if_any(list);
 }
 
+static void list_loss(GString *list, uint64_t count, const char *one, const char *many,
+                      const char *fate)
+{
+    g_autofree char *what = g_strconcat(count == 1 ? one : many, " ", fate, NULL);
+
+    list_count(list, "; ", count, what);
+}
+
 char *report_losses(const struct report *report)
 {
     GString *list = g_string_new(NULL);
 
-    list_count(list, "; ", report->lost.events,
-               "calls lost their detail (counts and totals are exact; percentiles, stacks and "
-               "the timeline lack them)");
-    list_count(list, "; ", report->lost.uncounted, "events were lost and are not counted");
-    list_count(list, "; ", report->lost.stacks, "stacks were lost");
-    list_count(list, "; ", report->lost.cut_stacks, "stacks were cut short");
-    list_count(list, "; ", report->dropped_operations,
-               "operations are partial (the overhead budget removed their probes)");
+    list_loss(list, report->lost.events, "call lost its", "calls lost their",
+              "detail (counts and totals are exact; percentiles, stacks and the timeline are "
+              "incomplete)");
+    list_loss(list, report->lost.uncounted, "event was", "events were", "lost and not counted");
+    list_loss(list, report->lost.stacks, "stack was", "stacks were", "lost");
+    list_loss(list, report->lost.cut_stacks, "stack was", "stacks were", "cut short");
+    list_loss(list, report->dropped_operations, "operation is", "operations are",
+              "partial (probes removed by the overhead budget)");
     return text_if_any(list);
 }
 

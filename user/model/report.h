@@ -229,6 +229,7 @@ struct report {
     GArray *stacks; /* struct weighted_stack; see model/flames.h */
     uint64_t cpu_samples;
     GArray *hot_functions; /* struct hot_function: at most 50, by self_samples */
+    GArray *hot_python;    /* the same among Python frames alone, with the native code they call */
     GArray *slowest_calls; /* struct single_call: at most 10, slowest first */
     GArray *recent_calls;  /* struct single_call: at most 20, oldest first; with --detailed */
 

@@ -290,15 +290,11 @@ static void write_tree(struct json *json, const GArray *tree)
     json_array_end(json);
 }
 
-static void write_cpu(struct json *json, const struct report *report)
+static void write_hot_functions(struct json *json, const char *key, const GArray *functions)
 {
-    if (!object_if(json, "cpu", report->cpu_samples))
-        return;
-    json_count(json, "samples", report->cpu_samples);
-    json_array(json, "functions");
-    for (guint i = 0; i < report->hot_functions->len; i++) {
-        const struct hot_function *function =
-            &g_array_index(report->hot_functions, struct hot_function, i);
+    json_array(json, key);
+    for (guint i = 0; i < functions->len; i++) {
+        const struct hot_function *function = &g_array_index(functions, struct hot_function, i);
 
         json_object(json, NULL);
         json_text(json, "name", function->frame->name);
@@ -309,6 +305,15 @@ static void write_cpu(struct json *json, const struct report *report)
         json_object_end(json);
     }
     json_array_end(json);
+}
+
+static void write_cpu(struct json *json, const struct report *report)
+{
+    if (!object_if(json, "cpu", report->cpu_samples))
+        return;
+    json_count(json, "samples", report->cpu_samples);
+    write_hot_functions(json, "functions", report->hot_functions);
+    write_hot_functions(json, "python_functions", report->hot_python);
     json_object_end(json);
 }
 

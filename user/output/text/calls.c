@@ -101,44 +101,59 @@ static const char *hot_function_name(struct page *page, const struct frame *fram
 {
     g_autofree char *file = g_path_get_basename(frame->file);
 
+    if (frame->file[0] == '[')
+        return page_format(page, "%s %s", frame->name, frame->file);
     if (!frame->file[0] || g_str_has_prefix(frame->name, file))
         return frame->name;
     return page_format(page, "%s (%s)", frame->name, file);
 }
 
-void print_hot_functions(struct page *page, const struct report *report)
+static void print_sampled(struct page *page, const struct report *report, const char *what,
+                          const GArray *functions)
 {
     const char *title =
-        page_format(page, "On CPU, of %s samples", as_count(page, report->cpu_samples));
+        page_format(page, "%s, of %s samples", what, as_count(page, report->cpu_samples));
     GArray *grid = grid_new(&(struct grid_line){.cells = {title, "Samples", "Self", "Total"}});
-    guint shown = lines_shown(report, report->hot_functions->len, HOT_FUNCTIONS_SHOWN);
     double samples = (double)report->cpu_samples;
-    g_autoptr(GString) options = g_string_new(NULL);
-    unsigned suggested = 0;
 
-    for (guint i = 0; i < shown; i++) {
-        const struct hot_function *function =
-            &g_array_index(report->hot_functions, struct hot_function, i);
+    for (guint i = 0; i < lines_shown(report, functions->len, HOT_FUNCTIONS_SHOWN); i++) {
+        const struct hot_function *function = &g_array_index(functions, struct hot_function, i);
 
         grid_add(grid, &(struct grid_line){
                            .cells = {hot_function_name(page, function->frame),
                                      as_count(page, function->self_samples),
                                      as_percent(page, (double)function->self_samples / samples),
                                      as_percent(page, (double)function->total_samples / samples)}});
-        if (!function->pattern || suggested == PATTERNS_SUGGESTED)
+    }
+    page_grid(page, grid);
+}
+
+/* On one line, so that it can be copied. */
+static void suggest_patterns(struct page *page, const GArray *functions)
+{
+    g_autoptr(GString) line = g_string_new("To time them:");
+    unsigned suggested = 0;
+
+    for (guint i = 0; i < MIN(functions->len, HOT_FUNCTIONS_SHOWN); i++) {
+        const char *pattern = g_array_index(functions, struct hot_function, i).pattern;
+
+        if (!pattern || suggested == PATTERNS_SUGGESTED)
             continue;
-        const char *option =
-            page_format(page, " -f %s", page_keep(page, g_shell_quote(function->pattern)));
-        /* On one line, so that it can be copied. */
-        if (cells_width(options->str) + cells_width(option) <=
-            PAGE_WIDTH - sizeof("To time them:")) {
-            g_string_append(options, option);
+        const char *option = page_format(page, " -f %s", page_keep(page, g_shell_quote(pattern)));
+        if (cells_width(line->str) + cells_width(option) <= PAGE_WIDTH) {
+            g_string_append(line, option);
             suggested++;
         }
     }
-    page_grid(page, grid);
     if (suggested)
-        page_paragraph(page, INK_STRONG, "To time them:", options->str);
+        page_paragraph(page, INK_STRONG, "", line->str);
+}
+
+void print_hot_functions(struct page *page, const struct report *report)
+{
+    print_sampled(page, report, "On CPU in Python", report->hot_python);
+    print_sampled(page, report, "On CPU", report->hot_functions);
+    suggest_patterns(page, report->hot_functions);
 }
 
 /* Innermost first. Python frames and markers say more than the interpreter's frames among them. */

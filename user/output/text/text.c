@@ -52,7 +52,7 @@ static void print_losses(struct page *page, const struct report *report)
     const char *losses = page_keep(page, report_losses(report));
 
     if (losses)
-        page_paragraph(page, INK_WARNING, "Lost: ", losses);
+        page_paragraph(page, INK_WARNING, "Note: ", losses);
     if (!report->rows->len && !report->cpu_samples && !report->caches->len)
         page_paragraph(page, INK_PLAIN, "",
                        "No calls were seen. `kprof-bpf list` shows what can be traced.");

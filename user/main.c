@@ -12,7 +12,6 @@ static const struct subcommand {
 } subcommands[] = {
     {"record", command_record, "trace, then report (the default)"},
     {"top", command_top, "the same table, live"},
-    {"list", command_list, "what can be traced"},
     {"list", command_list, "what can be traced in a process or a file"},
     {"report", command_report, "any output from recordings; several are merged"},
     {"diff", command_diff, "what got slower or faster between two recordings"},

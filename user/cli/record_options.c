@@ -271,6 +271,8 @@ void record_options_parse(struct record_options *options, int argc, char **argv,
     };
     parse_command_line(&argp, argc, argv, options);
     check_targets(options, tracer->scope == KP_SCOPE_EVERYTHING);
+    options->session.request.has_one_target =
+        options->session.pids->len == 1 && !options->session.follows;
     if (tracer->cgroup)
         tracer->scope = KP_SCOPE_CGROUP;
     if (tracer->scope != KP_SCOPE_LISTED)

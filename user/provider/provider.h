@@ -18,6 +18,7 @@ struct trace_request {
     char **caches;      /* --cache */
     bool heap;
     bool no_gpu;
+    bool has_one_target; /* one -p PID, without --follow */
     bool starts_command; /* the target is a CMD, so nothing was made before the attach */
 };
 

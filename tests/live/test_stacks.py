@@ -173,6 +173,22 @@ def test_generated_code_is_named_from_the_perf_map(tmp_path):
     assert below_main(read_stacks(path)) == {("run_generated", "generated code", "leaf"): 2000}
 
 
+def test_the_perf_map_of_a_container_that_has_exited(tmp_path):
+    path = tmp_path / "stacks.folded"
+    script = "mount -t tmpfs none /tmp && exec /proc/self/fd/3 generated 1 0 generated 100 0"
+    container = ["unshare", "--pid", "--mount-proc", "--kill-child", "sh", "-c"]
+    with Target(*container, f'exec 3<"$0"; {script}', shapes()) as target:
+        target.go()
+        assert target.read_line() == "ready"
+        pid = Path(f"/proc/{target.pid}/task/{target.pid}/children").read_text().strip()
+        with Tracer("-p", pid, *LEAF, "--weight", "calls", "-o", path) as tracer:
+            tracer.process.send_signal(signal.SIGSTOP)
+            target.finish()
+            tracer.process.send_signal(signal.SIGCONT)
+            tracer.wait()
+    assert below_main(read_stacks(path)) == {("run_generated", "generated code", "leaf"): 100}
+
+
 @pytest.mark.parametrize(
     "source, name",
     [("names.cpp", "store::Table<int>::insert"), ("names.rs", "names::store::insert")],

@@ -60,31 +60,6 @@ static void read_identity(struct perf_map *map)
     }
 }
 
-struct perf_map *perf_map_new(pid_t pid)
-{
-    struct perf_map *map = g_new0(struct perf_map, 1);
-    g_autofree char *folder = g_strdup_printf("/proc/%d/root/tmp", pid);
-    struct stat theirs;
-    struct stat ours;
-
-    map->fd = -1;
-    map->pid = pid;
-    map->own_pid = pid;
-    map->entries = g_tree_new_full(compare_addresses, NULL, NULL, g_free);
-    map->shares_our_root = stat(folder, &theirs) == 0 && stat("/tmp", &ours) == 0 &&
-                           theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino;
-    read_identity(map);
-    return map;
-}
-
-void perf_map_free(struct perf_map *map)
-{
-    if (map->fd >= 0)
-        close(map->fd);
-    g_tree_unref(map->entries);
-    g_free(map);
-}
-
 /* Anyone can write to /tmp, so somebody else's file is not believed. */
 static int open_file(const struct perf_map *map)
 {
@@ -103,6 +78,32 @@ static int open_file(const struct perf_map *map)
         return fd;
     close(fd);
     return -1;
+}
+
+struct perf_map *perf_map_new(pid_t pid)
+{
+    struct perf_map *map = g_new0(struct perf_map, 1);
+    g_autofree char *folder = g_strdup_printf("/proc/%d/root/tmp", pid);
+    struct stat theirs;
+    struct stat ours;
+
+    map->pid = pid;
+    map->own_pid = pid;
+    map->entries = g_tree_new_full(compare_addresses, NULL, NULL, g_free);
+    map->shares_our_root = stat(folder, &theirs) == 0 && stat("/tmp", &ours) == 0 &&
+                           theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino;
+    read_identity(map);
+    /* A container's files are out of reach once it has exited. */
+    map->fd = open_file(map);
+    return map;
+}
+
+void perf_map_free(struct perf_map *map)
+{
+    if (map->fd >= 0)
+        close(map->fd);
+    g_tree_unref(map->entries);
+    g_free(map);
 }
 
 static struct entry *last_starting_by(const struct perf_map *map, uint64_t address)

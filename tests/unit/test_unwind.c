@@ -247,6 +247,18 @@ static void whatever_bpf_counts_as_sent_can_be_resolved(void **state)
     assert_int_not_equal(stacks_resolve(bench->stacks, 0, KEY), 0);
 }
 
+static void unknown_code_asks_for_the_mappings(void **state)
+{
+    struct bench *bench = *state;
+    struct kp_stack_piece piece = {.header = {KP_RECORD_STACK_PIECE, .pid = getpid()}};
+    size_t size = offsetof(struct kp_stack_piece, items[1]);
+
+    piece.items[0].kind_and_first = (uint64_t)capture;
+    assert_false(stacks_want_mappings(bench->stacks, &piece.header, size));
+    piece.items[0].kind_and_first = (uint64_t)bench;
+    assert_true(stacks_want_mappings(bench->stacks, &piece.header, size));
+}
+
 static bool is_within_bounds(const struct kp_space *space, uint64_t address)
 {
     unsigned below = 0;
@@ -294,6 +306,7 @@ int main(void)
         TEST(a_copy_that_ends_early_is_marked_and_counted_at_each_use),
         TEST(a_stack_with_a_piece_missing_is_lost_and_asked_for_again),
         TEST(whatever_bpf_counts_as_sent_can_be_resolved),
+        TEST(unknown_code_asks_for_the_mappings),
         TEST(any_number_of_mappings_fits_the_bounds_and_changes_the_id),
     };
 

@@ -14,6 +14,8 @@
 #define CODE_PIECE_OVERHEAD 64
 /* A list whose last piece met a full ring is never completed. */
 #define MAX_OPEN_WALKS 1024
+#define MIN_ASKING_PAUSE_NS (10 * NS_PER_MS)
+#define MAX_ASKING_PAUSE_NS (5 * NS_PER_S)
 
 /* In a table's value, beside the catalog's id. */
 #define STACK_IS_CUT (1U << 31)
@@ -24,6 +26,8 @@ struct target {
     struct space *space;
     uint64_t space_id;
     struct kp_python python;
+    uint64_t asked_ns; /* for its mappings */
+    uint64_t asking_pause_ns;
     bool has_unlisted_code; /* mapped without the loader, so BPF cannot sieve by our bounds */
 };
 
@@ -239,14 +243,36 @@ static void accept_sample(struct stacks *stacks, const struct kp_sample *sample)
         sink_send(&stacks->sink, &event);
 }
 
-void stacks_accept(struct stacks *stacks, const struct kp_header *record, size_t size)
+static size_t item_count_of(const struct kp_header *record, size_t size)
 {
     size_t items_at = offsetof(struct kp_stack_piece, items);
+
+    if (record->type != KP_RECORD_STACK_PIECE || size < items_at)
+        return 0;
+    return (size - items_at) / sizeof(struct kp_item);
+}
+
+bool stacks_want_mappings(struct stacks *stacks, const struct kp_header *record, size_t size)
+{
+    const struct kp_stack_piece *piece = (const void *)record;
+    size_t item_count = item_count_of(record, size);
+    struct target *target = item_count ? find_target(stacks, record->pid) : NULL;
+
+    if (!target || !has_frame_outside(piece, item_count, target->space) ||
+        monotonic_ns() - target->asked_ns < target->asking_pause_ns)
+        return false;
+    target->asked_ns = monotonic_ns();
+    target->asking_pause_ns =
+        CLAMP(target->asking_pause_ns * 2, MIN_ASKING_PAUSE_NS, MAX_ASKING_PAUSE_NS);
+    return true;
+}
+
+void stacks_accept(struct stacks *stacks, const struct kp_header *record, size_t size)
+{
     size_t bytes_at = offsetof(struct kp_code_piece, bytes);
 
-    if (record->type == KP_RECORD_STACK_PIECE && size >= items_at)
-        accept_stack_piece(stacks, (const void *)record,
-                           (size - items_at) / sizeof(struct kp_item));
+    if (record->type == KP_RECORD_STACK_PIECE && size >= offsetof(struct kp_stack_piece, items))
+        accept_stack_piece(stacks, (const void *)record, item_count_of(record, size));
     else if (record->type == KP_RECORD_CODE_PIECE && size >= bytes_at)
         accept_code_piece(stacks, (const void *)record, size - bytes_at);
     else if (record->type == KP_RECORD_SAMPLE && size >= sizeof(struct kp_sample))

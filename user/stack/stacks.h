@@ -24,6 +24,12 @@ void stacks_free(struct stacks *stacks);
 void stacks_set_mappings(struct stacks *stacks, pid_t pid, uint32_t process, GArray *mappings);
 void stacks_forget(struct stacks *stacks, pid_t pid);
 
+/*
+ * True if the record has a frame outside the known mappings, which should then be read again
+ * before it is accepted: not all code comes through a probed loader. Asks ever more seldom.
+ */
+bool stacks_want_mappings(struct stacks *stacks, const struct kp_header *record, size_t size);
+
 /* Takes a record of KP_RECORD_FIRST_STACK or later. An on-CPU sample becomes an EVENT_SAMPLE. */
 void stacks_accept(struct stacks *stacks, const struct kp_header *record, size_t size);
 

@@ -88,6 +88,16 @@ bool walk_add(struct walk *walk, const struct kp_stack_piece *piece, size_t item
     return true;
 }
 
+bool has_frame_outside(const struct kp_stack_piece *piece, size_t item_count,
+                       const struct space *space)
+{
+    for (const struct kp_item *item = piece->items; item < piece->items + item_count; item++) {
+        if (item_kind(item) == KP_ITEM_NATIVE && !space_has_code_at(space, item_first(item)))
+            return true;
+    }
+    return false;
+}
+
 static __u64 read_word(void *words, __u64 address)
 {
     return (uintptr_t)g_hash_table_lookup(words, (void *)address);

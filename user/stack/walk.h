@@ -12,6 +12,9 @@ void walk_free(void *walk);
 /* False if the piece does not continue the list, because one before it was lost. */
 bool walk_add(struct walk *walk, const struct kp_stack_piece *piece, size_t item_count);
 
+bool has_frame_outside(const struct kp_stack_piece *piece, size_t item_count,
+                       const struct space *space);
+
 struct rule_sink {
     void (*learn)(void *self, uint64_t pc, union kp_rule rule);
     void *self;

@@ -25,10 +25,15 @@ void session_on_record(void *self, const struct kp_header *record, size_t size)
         return;
     }
     const struct target *target = targets_sender(session->targets, (pid_t)record->pid);
-    if (target && record->type == KP_RECORD_CALL)
+    if (!target)
+        return;
+    if (record->type == KP_RECORD_CALL) {
         decoder_call(session->decoder, target, (const struct kp_call *)record);
-    else if (target)
-        stacks_accept(session->stacks, record, size);
+        return;
+    }
+    if (stacks_want_mappings(session->stacks, record, size))
+        targets_refresh(session->targets, target->pid);
+    stacks_accept(session->stacks, record, size);
 }
 
 void session_on_total(void *self, const struct kp_total_key *key, const struct kp_total *gain)
@@ -153,8 +158,7 @@ bool session_start(struct session *session, GError **error)
                                                    .time_ns = session->last_tick_ns,
                                                    .start = {clock_ns(CLOCK_REALTIME)}});
     tracer_set_state(session->tracer, KP_RUNNING);
-    /* The loader's hook was not yet reporting while the probes went in. */
-    targets_refresh(session->targets);
+    targets_begin(session->targets);
     if (!session->launch) {
         PROVIDERS_CALL(session->providers, review, false);
     }

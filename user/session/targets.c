@@ -103,9 +103,15 @@ bool targets_add(struct targets *targets, pid_t pid, uint32_t flags, GError **er
     return true;
 }
 
-void targets_refresh(struct targets *targets)
+void targets_refresh(struct targets *targets, pid_t pid)
+{
+    traced_refresh(targets, find(targets, pid), NULL);
+}
+
+void targets_begin(struct targets *targets)
 {
     targets->is_counting = true;
+    /* The loader's hook was not yet reporting while the probes went in. */
     EACH_TRACED (targets, traced)
         if (!traced->is_held && !traced->exited_ns)
             traced_refresh(targets, traced, NULL);

@@ -25,8 +25,11 @@ void targets_free(struct targets *targets);
 bool targets_add(struct targets *targets, pid_t pid, uint32_t flags, GError **error);
 bool targets_has(const struct targets *targets, pid_t pid);
 
-/* Reads every process's mappings again. */
-void targets_refresh(struct targets *targets);
+/* Tracing has begun: code that gets its probes from now on may have been missed. */
+void targets_begin(struct targets *targets);
+
+/* For code that was mapped without the loader's help. */
+void targets_refresh(struct targets *targets, pid_t pid);
 
 void targets_on_lifecycle(struct targets *targets, const struct kp_lifecycle *record);
 

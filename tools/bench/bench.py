@@ -1,0 +1,37 @@
+#!/usr/bin/python3
+"""Runs the benchmark, or the named parts of it. It needs root and an idle machine."""
+
+import os
+import platform
+import re
+import sys
+from pathlib import Path
+
+import per_call
+import whole_runs
+
+PARTS = {
+    "calls": per_call.run,
+    "launches": whole_runs.launches,
+    "reader": whole_runs.reader,
+    "start": whole_runs.start,
+    "memory": whole_runs.memory,
+    "recordings": whole_runs.recordings,
+    "budget": whole_runs.budget,
+    "churn": whole_runs.churn,
+}
+ON_REQUEST = {"soak": whole_runs.soak}
+
+
+def main() -> None:
+    parts = {**PARTS, **ON_REQUEST}
+    if os.geteuid() != 0 or not set(sys.argv[1:]) <= parts.keys():
+        sys.exit(f"usage: sudo make bench [PARTS='{' '.join(parts)}']")
+    processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    print(f"{len(processor)} x {processor[0]}, Linux {platform.release()}")
+    for name in sys.argv[1:] or PARTS:
+        print(flush=True)
+        parts[name]()
+
+
+main()

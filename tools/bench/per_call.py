@@ -1,0 +1,44 @@
+"""What a traced call costs, beside other tracers."""
+
+from statistics import median
+
+from rig import Subject, Tracer, workload
+
+TRACERS = ["floor", "kprof-bpf", "funclatency", "bpftrace"]
+ROUNDS = 5
+BATCHES = 5
+CALLS = 10_000
+
+# The title, the subject, and the goal as a share of one peer's cost.
+CASES = [
+    ("endbr64, --no-stacks", Subject("endbr_leaf"), 0.5, "funclatency"),
+    ("endbr64, 24-frame stack", Subject("endbr_leaf", (), 20), 0.65, "funclatency"),
+    ("push, --no-stacks", Subject("push_leaf"), 1.0, "funclatency"),
+    ("endbr64, calls a pointer", Subject("endbr_indirect"), 1.1, "funclatency"),
+    ("push, calls a pointer", Subject("push_indirect"), 1.2, "funclatency"),
+    ("OpenCL enqueue", Subject("clEnqueueNDRangeKernel"), 0.6, "bpftrace"),
+]
+
+
+def cost_ns(name: str, subject: Subject) -> float:
+    with workload(subject.function, subject.depth) as program:
+        untraced = program.ask(f"{CALLS} 0")
+        tracer = Tracer(name, subject, program.pid)
+        traced = median(program.ask(f"{CALLS} 0") for _ in range(BATCHES))
+        counted = tracer.count()
+    if counted != BATCHES * CALLS:
+        raise RuntimeError(f"{name} counted {counted} of {BATCHES * CALLS} calls")
+    return traced - untraced
+
+
+def run() -> None:
+    print(f"| ns added to a call | {' | '.join(TRACERS)} | Ratio | Goal |")
+    print("|---" * (len(TRACERS) + 3) + "|")
+    for title, subject, goal, peer in CASES:
+        # In turn, so that a slow spell of the machine hits every tracer alike.
+        rounds = [{name: cost_ns(name, subject) for name in TRACERS} for _ in range(ROUNDS)]
+        costs = {name: median(each[name] for each in rounds) for name in TRACERS}
+        ratio = costs["kprof-bpf"] / costs[peer]
+        figures = " | ".join(f"{costs[name]:,.0f}" for name in TRACERS)
+        verdict = "met" if ratio <= goal else "missed"
+        print(f"| {title} | {figures} | {ratio:.2f}x {peer} | {goal}x, {verdict} |")

@@ -1,0 +1,12 @@
+.PHONY: bench
+
+bench: all build/bench/workload build/bench/floor
+	@/usr/bin/python3 -B tools/bench/bench.py $(PARTS)
+
+build/bench/workload: tools/bench/workload.c tools/bench/subjects.S
+	@mkdir -p $(@D)
+	@$(CC) -Iuser $(WARNINGS) -O2 -fomit-frame-pointer -pthread -o $@ $^ -lOpenCL
+
+build/bench/floor: build/obj/tools/bench/floor.o build/obj/libkprof.a
+	@mkdir -p $(@D)
+	@$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)

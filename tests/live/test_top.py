@@ -1,0 +1,145 @@
+"""`top` on a real terminal: tmux, with a server of its own."""
+
+import re
+import shlex
+import subprocess
+
+import pytest
+from harness import TOOL, Child, Target, build, run, wait_until
+
+
+class Terminal(Child):
+    """Runs `top` in a shell that then prints its status and whether the terminal is as before."""
+
+    def __init__(self, folder, *arguments):
+        self.tmux = ["tmux", "-u", "-f", "/dev/null", "-S", folder / "tmux"]
+        super().__init__([*self.tmux, "-D"], stdin=subprocess.DEVNULL)
+        wait_until((folder / "tmux").exists, "tmux")
+        self.script = f"""trap : INT; before=$(stty -g); echo the earlier screen
+            {shlex.join(map(str, [TOOL, "top", *arguments]))} > {folder}/report; echo "status $?"
+            [ "$before" = "$(stty -g)" ] && echo modes restored; echo ended; read line"""
+
+    def __enter__(self):
+        self.tell("new-session", "-d", "-x", "140", "-y", "30", "sh", "-c", self.script)
+        return self
+
+    def tell(self, *command):
+        return subprocess.check_output([*self.tmux, *command], text=True)
+
+    def press(self, *keys):
+        self.tell("send-keys", *keys)
+
+    def shows(self, pattern):
+        """Waits for it, and returns the screen."""
+        screens = [""]
+
+        def matches():
+            screens[0] = self.tell("capture-pane", "-p")
+            found = re.search(pattern, screens[0], re.MULTILINE)
+            assert found or not screens[0].rstrip().endswith("ended")
+            return found
+
+        try:
+            wait_until(matches, pattern)
+        except AssertionError:
+            pytest.fail(f"no {pattern!r} on this screen:\n{screens[0]}")
+        return screens[0]
+
+    def ends_cleanly(self):
+        screen = self.shows("^ended")
+        assert "status 0\nmodes restored" in screen and "the earlier screen" in screen
+        assert self.tell("display", "-p", "#{alternate_on} #{cursor_flag}") == "0 1\n"
+
+
+def one_round(target):
+    target.go()
+    assert target.read_line() == "done"
+
+
+@pytest.fixture
+def target():
+    with Target(build("pictures/shop.c"), "\x1b[2J\x1b]0;owned\x07", "漢字" * 14) as started:
+        yield started
+
+
+@pytest.fixture
+def top(tmp_path, target):
+    options = ["-f", "slow", "-f", "quick", "-f", "absent"]
+    with Terminal(tmp_path, "-p", target.pid, *options) as terminal:
+        terminal.shows("No calls yet")
+        one_round(target)
+        terminal.shows("^322 calls")
+        yield terminal
+
+
+def test_counts_pauses_resets_and_leaves_a_report(top, target, tmp_path):
+    top.shows(r"slow +function +20 ")
+    top.shows(r"quick +function +300 ")
+    top.shows(re.escape("\\x1b[2J\\x1b]0;owned\\x07"))
+    top.shows(r"overhead ~\d")
+
+    top.press("p")
+    top.shows("PAUSED")
+    one_round(target)
+    top.press("p")
+    top.shows("tracing for")
+    one_round(target)
+    top.shows(r"^644 calls(.|\n)*quick +function +600 ")
+
+    top.press("r")
+    top.shows("^0 calls")
+    one_round(target)
+    top.shows(r"^322 calls(.|\n)*quick +function +300 ")
+    top.press("q")
+    top.ends_cleanly()
+    assert re.search(r"quick .* 300 ", (tmp_path / "report").read_text())
+
+
+def test_sorts_filters_and_opens_a_row(top):
+    top.press("Left", "Left")
+    top.shows(r"▼CALLS .*\n quick .*\n slow ")
+    top.press("i")
+    top.shows(r"▲CALLS (.|\n)*\n slow .*\n quick ")
+
+    top.press("/", "S", "L", "q", "BSpace", "Enter")
+    assert "quick" not in top.shows("/ filter: SL ")
+    top.press("Enter")
+    screen = top.shows(r" 20 +[\d.]+ m?s +checkout ← main")
+    bars = re.findall(r"s - [\d.]+ m?s +(\d+)", screen)
+    assert sum(map(int, bars)) == 20
+
+    top.press("w")
+    top.shows(r"WARNINGS(.|\n)*absent")
+    top.press("Escape")
+    top.shows("OPERATION")
+
+
+def test_survives_resizes_and_an_interrupt(top):
+    for width, height in [(1, 1), (30, 5), (200, 60)]:
+        top.tell("resize-window", "-x", str(width), "-y", str(height))
+        top.press("Enter", "Down", "Enter", "End")
+    top.tell("resize-window", "-x", "70", "-y", "12")
+    top.shows(r"\A(.*\n){3} OPERATION +CALLS/S +▼TOTAL +P50 +P99\n(.*\n){7}q quit")
+    top.tell("resize-window", "-x", "140", "-y", "30")
+    top.shows(r"P95 +P99 +MAX$")
+    top.press("C-c")
+    top.shows("^ended")
+    screen = top.tell("capture-pane", "-p", "-S", "-")
+    assert "status 0\nmodes restored" in screen
+
+
+def test_ends_with_its_target(top, target):
+    target.finish()
+    top.ends_cleanly()
+
+
+def test_shows_sampled_functions_when_nothing_is_timed(tmp_path):
+    with Child(["sh", "-c", "while :; do :; done"]) as busy:
+        with Terminal(tmp_path, "-p", busy.pid) as terminal:
+            terminal.shows(r"FUNCTION \(of [\d,]+ CPU samples\)\n +[\d.]+% +[\d.]+%  \S")
+
+
+def test_is_refused_without_a_terminal(target):
+    result = run("top", "-p", target.pid, start_new_session=True)
+    assert result.returncode == 1
+    assert result.stderr.count("\n") == 1 and "needs a terminal" in result.stderr

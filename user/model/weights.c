@@ -55,7 +55,7 @@ struct weighted_stack *weights_of(struct weights *weights, const struct event *e
 
     if (!entry) {
         entry = keyed_table_get_always(&weights->stacks, &(struct key){{operation}});
-        weights->lost++;
+        weights->lost += event->stack != 0;
     }
     return &entry->weights;
 }

@@ -328,8 +328,8 @@ static void probe_cost_is_named_in_a_parents_self_time(G_GNUC_UNUSED void **stat
     send(scene,
          (struct event){EVENT_PROBE_COST, .operation = parent, .probe_cost = {10 * US, 400 * US}});
     send(scene, (struct event){EVENT_OVERHEAD, .overhead = {5, 200}});
-    assert_contains(written(scene, "text", 0),
-                    "41% of self time is probe cost (40% from the traced calls inside it)");
+    assert_contains(written(scene, "text", 0), " ~41%\nProbes: the share of self time");
+    assert_near(row_titled(scene, "parent")->probe_children_ns, 400 * US);
     assert_contains(scene->text, "estimated overhead 2.5%");
 }
 

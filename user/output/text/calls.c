@@ -10,10 +10,11 @@
 #define TREE_LINES_SHOWN 40U
 #define INDENTS_MAX 12U
 #define HOT_FUNCTIONS_SHOWN 15U
+#define LUKEWARM_SHARE 0.01
 #define PATTERNS_SUGGESTED 3U
 #define SLOWEST_CALLS_SHOWN 3U
 #define CALLERS_SHOWN 4U
-#define CALLER_WIDTH 44U
+#define CALLER_WIDTH 72U
 
 static const char *counters_per_call(struct page *page, const struct tree_node *node)
 {
@@ -108,6 +109,19 @@ static const char *hot_function_name(struct page *page, const struct frame *fram
     return page_format(page, "%s (%s)", frame->name, file);
 }
 
+static guint hot_enough(const struct report *report, const GArray *functions)
+{
+    double least = LUKEWARM_SHARE * (double)report->cpu_samples;
+    guint count = 0;
+
+    while (count < MIN(functions->len, HOT_FUNCTIONS_SHOWN) &&
+           (double)g_array_index(functions, struct hot_function, count).self_samples >= least)
+        count++;
+    /* A flat profile still has a top. */
+    return MAX(count,
+               functions == report->hot_functions ? MIN(functions->len, PATTERNS_SUGGESTED) : 0);
+}
+
 static void print_sampled(struct page *page, const struct report *report, const char *what,
                           const GArray *functions)
 {
@@ -116,7 +130,7 @@ static void print_sampled(struct page *page, const struct report *report, const 
     GArray *grid = grid_new(&(struct grid_line){.cells = {title, "Samples", "Self", "Total"}});
     double samples = (double)report->cpu_samples;
 
-    for (guint i = 0; i < lines_shown(report, functions->len, HOT_FUNCTIONS_SHOWN); i++) {
+    for (guint i = 0; i < lines_shown(report, functions->len, hot_enough(report, functions)); i++) {
         const struct hot_function *function = &g_array_index(functions, struct hot_function, i);
 
         grid_add(grid, &(struct grid_line){
@@ -129,12 +143,12 @@ static void print_sampled(struct page *page, const struct report *report, const 
 }
 
 /* On one line, so that it can be copied. */
-static void suggest_patterns(struct page *page, const GArray *functions)
+static void suggest_patterns(struct page *page, const GArray *functions, guint shown)
 {
     g_autoptr(GString) line = g_string_new("To time them:");
     unsigned suggested = 0;
 
-    for (guint i = 0; i < MIN(functions->len, HOT_FUNCTIONS_SHOWN); i++) {
+    for (guint i = 0; i < shown; i++) {
         const char *pattern = g_array_index(functions, struct hot_function, i).pattern;
 
         if (!pattern || suggested == PATTERNS_SUGGESTED)
@@ -153,7 +167,7 @@ void print_hot_functions(struct page *page, const struct report *report)
 {
     print_sampled(page, report, "On CPU in Python", report->hot_python);
     print_sampled(page, report, "On CPU", report->hot_functions);
-    suggest_patterns(page, report->hot_functions);
+    suggest_patterns(page, report->hot_functions, hot_enough(report, report->hot_functions));
 }
 
 /* Innermost first. Python frames and markers say more than the interpreter's frames among them. */

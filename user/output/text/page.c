@@ -49,7 +49,9 @@ const char *as_number(struct page *page, double value)
         return "";
     if (value >= 999.5 && value < 1e12)
         return as_count(page, (uint64_t)llround(value));
-    return page_format(page, "%.3g", value);
+    /* '#' keeps the zero of "2.60", which a whole number can do without. */
+    return page_format(page, value == rint(value) || fabs(value) >= 99.95 ? "%.3g" : "%#.3g",
+                       value);
 }
 
 const char *as_percent(struct page *page, double share)

@@ -124,38 +124,38 @@ void print_device_times(struct page *page, const struct report *report)
 static const char *joined(struct page *page, const char *first, const char *second)
 {
     if (first && second)
-        return page_format(page, "%s; %s", first, second);
+        return page_format(page, "%s, %s", first, second);
     return first ? first : second;
 }
 
-static const char *probe_note(struct page *page, const struct row *row)
+static double probe_share(const struct row *row)
 {
-    double own = ratio(row->probe_own_ns, (double)row->self_ns);
-    double children = ratio(row->probe_children_ns, (double)row->self_ns);
+    return ratio(row->probe_own_ns + row->probe_children_ns, (double)row->self_ns);
+}
 
-    if (!(own + children >= NOTABLE_PROBE_SHARE))
-        return NULL;
-    const char *note =
-        page_format(page, "about %.0f%% of self time is probe cost", 100 * (own + children));
-    if (children < 0.005)
-        return note;
-    return page_format(page, "%s (%.0f%% from the traced calls inside it)", note, 100 * children);
+static bool probes_matter(const struct report *report)
+{
+    for (guint i = 0; i < report->rows->len; i++)
+        if (probe_share(report->rows->pdata[i]) >= NOTABLE_PROBE_SHARE)
+            return true;
+    return false;
 }
 
 static bool host_line(struct page *page, const struct report *report, const struct row *row,
                       struct grid_line *line)
 {
     struct figures figures = stats_figures(&row->host);
-    const char *caveats = page_keep(page, row_caveats(row));
+    double probes = probe_share(row);
 
     *line = (struct grid_line){
         {row->title, as_count(page, row->count), as_time(page, figures.total_ns),
          as_time(page, row->host.count ? (double)row->self_ns : NAN),
          as_time(page, figures.mean_ns), as_time(page, figures.median_ns),
-         as_time(page, figures.p99_ns), as_time(page, figures.max_ns)},
-        .ink = ink_for(report, &figures),
-        .note = joined(page, caveats, probe_note(page, row)),
-        .note_ink = caveats ? INK_WARNING : INK_FAINT,
+         as_time(page, figures.p99_ns), as_time(page, figures.max_ns),
+         probes >= NOTABLE_PROBE_SHARE ? page_format(page, "~%.0f%%", 100 * probes) : ""},
+        .ink = row->device.count ? INK_PLAIN : ink_for(report, &figures),
+        .note = page_keep(page, row_caveats(row)),
+        .note_ink = INK_WARNING,
     };
     return row->count;
 }
@@ -180,12 +180,16 @@ static const char *launch_note(const GPtrArray *rows)
 void print_host_times(struct page *page, const struct report *report)
 {
     static const struct grid_line headings = {
-        .cells = {"Host time", "Calls", "Total", "Self", "Mean", "Median", "p99", "Max"}};
+        .cells = {"Host time", "Calls", "Total", "Self", "Mean", "Median", "p99", "Max", "Probes"}};
     static const struct grid_line spread = {
         .cells = {"Host time, spread", "Min", "p95", "Std dev", "Calls/s"}};
     g_autoptr(GPtrArray) rows = sorted_rows(report, by_host_time);
 
     print_rows(page, report, rows, &headings, host_line);
+    if (probes_matter(report))
+        page_paragraph(page, INK_FAINT, "",
+                       "Probes: the share of self time, from 10% up, that is its own and its "
+                       "children's probe cost.");
     if (launch_note(rows))
         page_paragraph(page, INK_FAINT, "", launch_note(rows));
     if (report->options.detailed)

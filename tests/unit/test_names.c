@@ -66,6 +66,8 @@ static void matches_names_as_people_write_them(G_GNUC_UNUSED void **state)
         {"operator new[]", "_Znam", true},
         {"std::vector::size", "_ZNKSt6vectorIiSaIiEE4sizeEv", true},
         {"main.(*T).Run", "main.(*T).Run", true},
+        {"main.Sum", "main.Sum[go.shape.int_0]", true},
+        {"mycrate::foo", "_RINvCs1234_7mycrate3foolEB2_", true},
         {"f[ab]o", "fbo", true},
     };
 
@@ -80,10 +82,28 @@ static void matches_names_as_people_write_them(G_GNUC_UNUSED void **state)
     assert_null(pattern_parse("", NULL));
 }
 
+static void tells_wildcards_from_punctuation(G_GNUC_UNUSED void **state)
+{
+    static const char *const patterns[][2] = {
+        {"main.(*T).Run", "main.(*T).*"}, {"f(char**, int*)", "f(*)"},
+        {"A::operator[]", "f[ab]"},       {"f[abi:cxx11]", "f?"},
+        {"lib*:function", "lib:dict*"},
+    };
+
+    for (size_t i = 0; i < G_N_ELEMENTS(patterns); i++)
+        for (size_t is_wild = 0; is_wild < 2; is_wild++) {
+            struct pattern *pattern = pattern_parse(patterns[i][is_wild], NULL);
+
+            assert_int_equal(pattern_has_wildcard(pattern), is_wild);
+            pattern_free(pattern);
+        }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(demangles_and_keeps_suffixes_apart),
+        cmocka_unit_test(tells_wildcards_from_punctuation),
         cmocka_unit_test(leaves_an_exploding_name_mangled),
         cmocka_unit_test(matches_names_as_people_write_them),
     };

@@ -11,6 +11,7 @@ struct pattern {
     char *text;
     char *object; /* or NULL */
     const char *glob;
+    bool has_wildcard;
     char *needle; /* a word that any matching symbol holds even while mangled; may be empty */
 };
 
@@ -53,6 +54,14 @@ static char *choose_needle(const char *glob)
     return g_steal_pointer(&best);
 }
 
+static bool find_wildcard(const char *glob)
+{
+    /* Not those of main.(*T).Run, f(char*), operator[] or f[abi:cxx11]. */
+    return g_regex_match_simple("\\?|\\[(?!]|abi:|go\\.|\\.\\.\\.)|"
+                                "(?!(?<=\\.\\()\\*\\w|(?<=[\\w*>])\\*+[,)>&])\\*",
+                                glob, G_REGEX_RAW, 0);
+}
+
 struct pattern *pattern_parse(const char *text, GError **error)
 {
     const char *separator = find_separator(text);
@@ -69,6 +78,7 @@ struct pattern *pattern_parse(const char *text, GError **error)
     struct pattern *pattern = g_new0(struct pattern, 1);
     pattern->text = g_strdup(text);
     pattern->glob = pattern->text + (separator ? separator + 1 - text : 0);
+    pattern->has_wildcard = find_wildcard(pattern->glob);
     pattern->needle = choose_needle(pattern->glob);
     if (separator && separator > text)
         pattern->object = g_strndup(text, (gsize)(separator - text));
@@ -92,7 +102,7 @@ const char *pattern_text(const struct pattern *pattern)
 
 bool pattern_has_wildcard(const struct pattern *pattern)
 {
-    return strpbrk(pattern->glob, "*?[") != NULL;
+    return pattern->has_wildcard;
 }
 
 /* "libc" is the start of libc.so.6, and of libcrypto.so.3 too. */
@@ -120,7 +130,7 @@ static bool matches(const struct pattern *pattern, const char *name)
     return strcmp(pattern->glob, name) == 0 || fnmatch(pattern->glob, name, 0) == 0;
 }
 
-/* "Box<int>::get[abi:cxx11]" becomes "Box::get". */
+/* "Box<int>::get[abi:cxx11]" becomes "Box::get"; likewise Rust's and Go's generics. */
 static void drop_decorations(char *name)
 {
     char *out = name;
@@ -131,9 +141,11 @@ static void drop_decorations(char *name)
             memmove(out, at, strlen(at) + 1);
             return;
         }
-        if ((*at == '<' && at > name) || g_str_has_prefix(at, "[abi:"))
+        if (g_str_has_prefix(at, "::<"))
+            at += 2;
+        if ((*at == '<' && at > name) || *at == '[')
             depth++;
-        else if (depth && (*at == '>' || *at == ']'))
+        else if (depth && ((*at == '>' && at[-1] != '-') || *at == ']'))
             depth--;
         else if (!depth)
             *out++ = *at;
@@ -148,7 +160,7 @@ bool pattern_matches_name(const struct pattern *pattern, const char *name)
     if (matches(pattern, name))
         return true;
     g_autofree char *title = function_title(name, false);
-    if (strcmp(title, name) == 0)
+    if (strcmp(title, name) == 0 && !strchr(name, '['))
         return false;
     if (matches(pattern, title))
         return true;

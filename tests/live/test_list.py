@@ -68,6 +68,8 @@ def test_no_match_suggests_near_names():
     result = run("list", build("hazards/flow.c", "-lm"), "recursvie")
     assert (result.returncode, result.stdout) == (0, "")
     assert "did you mean recursive" in result.stderr
+    with Target(build("hazards/sandboxed.c")) as target:
+        assert "did you mean leaf" in run("list", "-p", target.pid, "laef").stderr
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,8 @@
 # `make test-kernels`: the tests that depend on the kernel, on Debian's own under QEMU.
 
 KERNELS ?= 6.1 6.12
-GUEST_TESTS ?= tests/live/test_hazards.py
+GUEST_TESTS ?= tests/live/test_hazards.py tests/live/guest \
+	tests/live/test_deployments.py
 
 .PHONY: test-kernels
 

@@ -172,23 +172,28 @@ bool pattern_matches_name(const struct pattern *pattern, const char *name)
     return matches(pattern, whole) || matches(pattern, with_suffix);
 }
 
-/* The fewest edits that make `word` appear somewhere in `name`, in any letter case. */
+/* The fewest edits, a swap of neighbours being one, that make `word` appear in `name`. */
 static size_t edits_to_appear(const char *word, size_t length, const char *name)
 {
-    size_t column[MAX_COMPARED_BYTES + 1];
+    uint8_t columns[3][MAX_COMPARED_BYTES + 1];
     size_t best = length;
 
     for (size_t i = 0; i <= length; i++)
-        column[i] = i;
-    for (const char *at = name; *at && at - name < MAX_COMPARED_BYTES; at++) {
-        char letter = g_ascii_tolower(*at);
-        size_t diagonal = 0;
+        columns[0][i] = (uint8_t)i;
+    for (size_t at = 0; name[at] && at < MAX_COMPARED_BYTES; at++) {
+        const uint8_t *before_last = columns[(at + 2) % 3];
+        const uint8_t *last = columns[at % 3];
+        uint8_t *column = columns[(at + 1) % 3];
+        char letter = g_ascii_tolower(name[at]);
+        int previous = at ? g_ascii_tolower(name[at - 1]) : 0;
 
+        column[0] = 0;
         for (size_t i = 1; i <= length; i++) {
-            size_t replaced = diagonal + (word[i - 1] != letter);
+            int edits = MIN(last[i - 1] + (word[i - 1] != letter), MIN(last[i], column[i - 1]) + 1);
 
-            diagonal = column[i];
-            column[i] = MIN(replaced, MIN(column[i], column[i - 1]) + 1);
+            if (i > 1 && word[i - 2] == letter && word[i - 1] == previous)
+                edits = MIN(edits, before_last[i - 2] + 1);
+            column[i] = (uint8_t)edits;
         }
         best = MIN(best, column[length]);
     }
@@ -241,13 +246,14 @@ char *pattern_suggest(const struct pattern *pattern, struct object *const *objec
 
     for (size_t i = 0; i < count; i++) {
         size_t function_count = 0;
+        bool is_library = object_soname(objects[i]) != NULL;
         const struct symbol *functions = object_functions(objects[i], &function_count);
 
         for (size_t j = 0; j < function_count; j++) {
             size_t distance = edits_to_appear(word, length, functions[j].name);
 
             if (distance <= length / 3 && name_kind(functions[j].name) != NAME_COLD)
-                consider(best, distance, functions[j].name);
+                consider(best, 2 * distance + is_library, functions[j].name);
         }
     }
     return join_suggestions(best);

@@ -1,5 +1,6 @@
 """kprof.h and --usdt."""
 
+import json
 import signal
 import subprocess
 
@@ -80,8 +81,11 @@ def test_markers_in_a_library_that_is_loaded_later(linker):
     assert (report.row("host")["count"], report.row("plugin")["count"]) == (1, 3)
 
 
-def test_tags_split_rows():
-    report = trace_attached(["--by", "tag"], [build("markers/phases.c")])
+def test_tags_split_rows_and_reach_the_timeline(tmp_path):
+    trace = tmp_path / "out.trace.json"
+    report = trace_attached(["--by", "tag", "-o", trace], [build("markers/phases.c")])
+    steps = [e for e in json.loads(trace.read_text())["traceEvents"] if e.get("name") == "step"]
+    assert sum("odd" in str(step["args"]) for step in steps) == 20
     split = {row["tags"]: row["count"] for row in report.rows("step")}
     assert split == {"parity=even,size=32": 20, "parity=odd,size=32": 20}
 

@@ -46,7 +46,8 @@ def test_formulas_that_give_nothing_are_warned_of():
 def test_a_bad_formula_is_refused_before_the_command_starts(tmp_path):
     result = run("--flops", "f=2*(arg0+)", "--", "touch", tmp_path / "started")
     assert result.returncode == 2
-    assert "column 9" in result.stderr
+    *_, formula, pointer = result.stderr.splitlines()
+    assert formula[pointer.index("^")] == ")"
     assert not (tmp_path / "started").exists()
 
 

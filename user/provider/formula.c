@@ -217,38 +217,34 @@ static bool parse_factor(struct parser *parser)
     return is_sound;
 }
 
+/* Operands joined from left to right by any of `signs`; `actions` has one for each sign. */
+static bool parse_chain(struct parser *parser, bool (*parse_operand)(struct parser *),
+                        const char *signs, const enum action *actions)
+{
+    if (!parse_operand(parser))
+        return false;
+    for (;;) {
+        skip_space(parser);
+
+        const char *sign = *parser->at ? strchr(signs, *parser->at) : NULL;
+        if (!sign)
+            return true;
+        parser->at++;
+        if (!parse_operand(parser))
+            return false;
+        emit_operator(parser, actions[sign - signs], 2);
+    }
+}
+
 static bool parse_product(struct parser *parser)
 {
-    bool is_sound = parse_factor(parser);
-
-    while (is_sound) {
-        enum action action = DO_MULTIPLY;
-
-        if (take(parser, "/"))
-            action = DO_DIVIDE;
-        else if (take(parser, "%"))
-            action = DO_REMAINDER;
-        else if (!take(parser, "*"))
-            break;
-        is_sound = parse_factor(parser) && emit_operator(parser, action, 2);
-    }
-    return is_sound;
+    return parse_chain(parser, parse_factor, "*/%",
+                       (enum action[]){DO_MULTIPLY, DO_DIVIDE, DO_REMAINDER});
 }
 
 static bool parse_sum(struct parser *parser)
 {
-    bool is_sound = parse_product(parser);
-
-    while (is_sound) {
-        enum action action = DO_ADD;
-
-        if (take(parser, "-"))
-            action = DO_SUBTRACT;
-        else if (!take(parser, "+"))
-            break;
-        is_sound = parse_product(parser) && emit_operator(parser, action, 2);
-    }
-    return is_sound;
+    return parse_chain(parser, parse_product, "+-", (enum action[]){DO_ADD, DO_SUBTRACT});
 }
 /* NOLINTEND(misc-no-recursion) */
 

@@ -1,9 +1,9 @@
 .PHONY: demo
 
 demo: all build/demo/heat
-	@demo/run build/kprof-bpf build/demo/heat
+	@tools/demo/run build/kprof-bpf build/demo/heat
 
-build/demo/heat: demo/heat.c
+build/demo/heat: tools/demo/heat.c
 	@mkdir -p $(@D)
 	@echo "  CC   $<"
 	@$(CC) -std=gnu11 $(WARNINGS) -O2 -g -fno-optimize-sibling-calls -o $@ $< -lOpenCL

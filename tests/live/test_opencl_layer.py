@@ -28,9 +28,10 @@ def test_times_are_the_events_own_from_threads_on_an_unordered_queue(runtime):
     assert row["device"]["total_ns"] == total_ns
 
 
-def test_a_service_that_started_with_the_layer_and_reads_its_events_too():
+def test_a_command_that_three_sources_saw_counts_once():
+    # Following children keeps the probes in PoCL, since a child may lack the layer.
     environment = on_runtime(OPENCL_LAYERS=str(LAYER))
-    report = trace_attached([], [program("threads")], env=environment)
+    report = trace_attached(["--follow"], [program("threads")], env=environment)
     launches, total_ns = map(int, report.printed.split()[1::2])
     assert timed(report.row("bump")) == (launches, "device")
     assert report.row("bump")["device"]["total_ns"] == total_ns

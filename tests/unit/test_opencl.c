@@ -20,7 +20,7 @@ static void every_row_of_every_api_fits_a_recipe(void **state G_GNUC_UNUSED)
             gpu_reading_plan(function, &reading);
             if (function->meaning == GPU_LAUNCH)
                 assert_in_range(reading.recipe.key, 1, reading.recipe.count);
-            if (function->meaning == GPU_TRANSFER)
+            if (function->fields[GPU_WIDTH].is_set && function->meaning < GPU_FIRST_QUIET)
                 assert_in_range(reading.recipe.amount, 1, reading.recipe.count);
         }
     }

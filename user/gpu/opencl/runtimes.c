@@ -23,7 +23,7 @@ struct runtimes *runtimes_new(const struct trace_request *request, const struct 
     struct runtimes *runtimes = g_new0(struct runtimes, 1);
 
     runtimes->host = host;
-    runtimes->targets_are_alike = request->starts_command;
+    runtimes->targets_are_alike = request->starts_command || request->has_one_target;
     runtimes->layouts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     runtimes->hooks = g_ptr_array_new_with_free_func(g_free);
     return runtimes;

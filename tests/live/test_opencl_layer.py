@@ -73,7 +73,7 @@ def test_no_shim():
 
 def test_pyopencl_without_profiling():
     report = start([*SAXPY, "plain"], on_runtime())
-    launches = json.loads(re.search(r'\{"wall_ns.*', report.log).group())["rounds"] + 1
+    launches = json.loads(re.search(r'\{"rounds.*', report.log).group())["rounds"] + 1
     for name in "saxpy", "churn", "clEnqueueWriteBuffer":
         assert timed(report.row(name)) == (launches, "device")
 

@@ -184,6 +184,20 @@ static void counters_follow_their_span_to_its_tagged_row(G_GNUC_UNUSED void **st
     assert_int_equal(scene->report->rows->len, 2);
 }
 
+static void endless_counter_names_end_in_one_sum(G_GNUC_UNUSED void **state)
+{
+    g_autoptr(Scene) scene = scene_new();
+
+    for (int i = 0; i < 200; i++) {
+        g_autofree char *name = g_strdup_printf("n%d", i % 100);
+
+        send(scene, (struct event){EVENT_COUNTER, .label = label(scene, name), .counter = {1}});
+    }
+    assert_int_equal(look(scene)->counters->len, 65);
+    assert_contains(written(scene, "json", 0), "\"[other]\": 72,");
+    assert_contains(scene->text, "\"n63\": 2,");
+}
+
 static void processes_merge_unless_split(G_GNUC_UNUSED void **state)
 {
     for (unsigned splits = 0; splits <= SPLIT_PROCESS; splits++) {
@@ -345,6 +359,7 @@ int main(void)
         cmocka_unit_test(warmup_and_iterations_choose_each_operations_calls),
         cmocka_unit_test(samples_are_the_latest_long_enough_calls),
         cmocka_unit_test(counters_follow_their_span_to_its_tagged_row),
+        cmocka_unit_test(endless_counter_names_end_in_one_sum),
         cmocka_unit_test(processes_merge_unless_split),
         cmocka_unit_test(endless_threads_end_in_one_row),
         cmocka_unit_test(the_tree_has_places_for_calls_that_still_run),

@@ -141,7 +141,7 @@ static uint64_t extreme(GRand *random)
 /* Valid ids and enums, and any figures in any order, as a damaged recording may hold. */
 static struct event nonsense(struct scene *scene, GRand *random)
 {
-    uint32_t flags = g_rand_int(random) & g_rand_int(random) & 511;
+    uint32_t flags = g_rand_int_range(random, 0, 512) & ~g_rand_int(random);
     struct work work = {extreme(random), extreme(random), extreme(random),
                         flags % 2 ? NAN : -1e300};
     uint64_t a = extreme(random);

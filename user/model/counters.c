@@ -4,34 +4,32 @@
 
 #define NAMES_MAX 64U
 
-static const char other[] = "[other]";
+static int by_name(const void *left, const void *right)
+{
+    return strcmp(((const struct counter *)left)->name, ((const struct counter *)right)->name);
+}
 
 static struct counter *counter_named(GArray *list, const char *name)
 {
+    struct counter wanted = {name, 0};
     guint at = 0;
 
-    for (; at < list->len; at++) {
-        int order = strcmp(g_array_index(list, struct counter, at).name, name);
-
-        if (order == 0)
-            return &g_array_index(list, struct counter, at);
-        if (order > 0)
-            break;
+    if (!g_array_binary_search(list, &wanted, by_name, &at)) {
+        g_array_sort(g_array_append_val(list, wanted), by_name);
+        g_array_binary_search(list, &wanted, by_name, &at);
     }
-    if (list->len >= NAMES_MAX && name != other)
-        return NULL;
-    g_array_insert_vals(list, at, &(struct counter){name, 0}, 1);
     return &g_array_index(list, struct counter, at);
 }
 
 void counters_add(GArray **list, const char *name, int64_t amount)
 {
     if (!*list)
-        *list = g_array_new(FALSE, FALSE, sizeof(struct counter));
+        *list = counters_copy(NULL);
+    if ((*list)->len >= NAMES_MAX &&
+        !g_array_binary_search(*list, &(struct counter){name, 0}, by_name, NULL))
+        name = "[other]";
     struct counter *counter = counter_named(*list, name);
 
-    if (!counter)
-        counter = counter_named(*list, other);
     /* Unsigned, since a target's amounts may be anything. */
     counter->amount = (int64_t)((uint64_t)counter->amount + (uint64_t)amount);
 }

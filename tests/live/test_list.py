@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 import pytest
-from harness import Target, build, run
+from harness import TOOL, Target, build, run
 
 OPENCL = "/usr/lib/x86_64-linux-gnu/libOpenCL.so.1"
 
@@ -62,6 +62,21 @@ def test_debug_file_must_be_of_the_same_build(tmp_path, build_id):
     debug.unlink()
     os.mkfifo(debug)
     assert "leaf" not in listed(program)
+
+
+def test_without_map_files_a_replaced_library_is_not_mistaken(tmp_path):
+    library = shutil.copy("/usr/lib/x86_64-linux-gnu/libm.so.6", tmp_path)
+    program = shutil.copy(build("hazards/flow.c", "-lm"), tmp_path)
+    without = ["setpriv", "--bounding-set=-sys_admin,-checkpoint_restore"]
+    with Target(*without, program, env={**os.environ, "LD_LIBRARY_PATH": str(tmp_path)}) as target:
+        command = [*without, TOOL, "list", "-p", str(target.pid), "[sl][ie][na]f"]
+        before = subprocess.run(command, capture_output=True, text=True)
+        os.unlink(program)
+        os.rename(shutil.copy(library, tmp_path / "new"), library)
+        after = subprocess.run(command, capture_output=True, text=True)
+    assert "leaf" in before.stdout and "sinf" in before.stdout and not before.stderr
+    assert "leaf" in after.stdout and "sinf" not in after.stdout
+    assert f"cannot open {library}" in after.stderr
 
 
 def test_no_match_suggests_near_names():

@@ -215,8 +215,11 @@ static bool add_process(GPtrArray *objects, pid_t pid, GError **error)
     g_autoptr(GArray) mappings = process_mappings(pid, cache, error);
 
     for (guint i = 0; mappings && i < mappings->len; i++) {
-        struct object *object = g_array_index(mappings, struct mapping, i).object;
+        const struct mapping *mapping = &g_array_index(mappings, struct mapping, i);
+        struct object *object = mapping->object;
 
+        if (mapping->unreadable)
+            say("cannot open %s; run with sudo", mapping->unreadable);
         if (object && !g_ptr_array_find(objects, object, NULL))
             g_ptr_array_add(objects, object_ref(object));
     }

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #define DELETED_SUFFIX " (deleted)"
+#define SHARED_ANONYMOUS_PATH "/dev/zero"
 /* The thread that we read through may exit meanwhile. */
 #define MAX_ATTEMPTS 4
 
@@ -28,6 +29,7 @@ struct maps_line {
     struct mapping mapping;
     uint64_t inode;
     const char *path;
+    bool is_barred;
 };
 
 static void cached_file_free(void *data)
@@ -132,13 +134,15 @@ static int keep_if_inode(int fd, uint64_t inode)
 
 /* Following map_files needs CAP_CHECKPOINT_RESTORE. By any other way the file may be a newer one.
  */
-static int open_mapped_file(pid_t thread, const char *root, const struct maps_line *line)
+static int open_mapped_file(pid_t thread, const char *root, struct maps_line *line)
 {
     g_autofree char *link = g_strdup_printf("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, thread,
                                             line->mapping.start, line->mapping.end);
     g_autofree char *program = g_strdup_printf("/proc/%d/exe", thread);
     int fd = open_regular(link);
 
+    /* It may be a device, or unmapped by now. */
+    line->is_barred = errno != ENOEXEC && errno != ENOENT;
     if (fd >= 0)
         return fd;
     int root_fd = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -175,6 +179,7 @@ static bool parse_line(char *text, struct maps_line *line)
 static void mapping_clear(void *mapping)
 {
     object_unref(((struct mapping *)mapping)->object);
+    g_free(((struct mapping *)mapping)->unreadable);
 }
 
 static GArray *read_mappings(pid_t thread, struct object_cache *cache)
@@ -196,6 +201,8 @@ static GArray *read_mappings(pid_t thread, struct object_cache *cache)
         int fd = line.inode ? open_mapped_file(thread, root, &line) : -1;
         if (fd >= 0)
             line.mapping.object = cached_object(cache, fd, line.path, root);
+        else if (line.is_barred && strcmp(line.path, SHARED_ANONYMOUS_PATH) != 0)
+            line.mapping.unreadable = g_strdup(line.path);
         g_array_append_val(mappings, line.mapping);
     }
     (void)fclose(maps);

@@ -10,6 +10,7 @@ struct mapping {
     uint64_t end;
     uint64_t offset;
     struct object *object; /* NULL for anonymous code and for files that are not ELF */
+    char *unreadable;      /* the path of a file that could not be opened; otherwise NULL */
 };
 
 /* Shares one object among all the processes that map the same file. */

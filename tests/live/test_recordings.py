@@ -1,0 +1,249 @@
+"""Recordings of real runs, read back by `report`, `diff` and plain SQL."""
+
+import gzip
+import json
+import os
+import shutil
+import sqlite3
+import subprocess
+import tempfile
+import time
+import xml.etree.ElementTree as ElementTree
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from harness import FIXTURES, TOOL, Report, Target, Tracer, build, run, trace_command, wait_until
+
+ENDINGS = ["txt", "json", "trace.json", "folded", "html", "svg", "pb.gz", "csv"]
+STEPS = ["-f", "step", "-f", "steady", "-f", "changing"]
+NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
+
+
+def report(*arguments):
+    result = run("report", "--format", "json", *arguments)
+    assert result.returncode == 0, result.stderr
+    return Report(json.loads(result.stdout))
+
+
+def query(path, sql):
+    with closing(sqlite3.connect(path)) as database:
+        return database.execute(sql).fetchall()
+
+
+def record_steps(path, rounds, microseconds, *options):
+    program = build("recordings/steps.c")
+    return trace_command([*STEPS, "-o", path, *options], [program, rounds, microseconds])
+
+
+def make_calls(target, calls):
+    target.process.stdin.write(f"{calls}\n")
+    target.process.stdin.flush()
+    return int(target.read_line())
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("runs")
+    for name, microseconds in [("old", 200), ("same", 200), ("new", 600)]:
+        record_steps(folder / f"{name}.kprof", 300, microseconds)
+    return folder
+
+
+def assert_every_output_is_identical(folder, options, command):
+    def outputs(name):
+        return [word for ending in ENDINGS for word in ("-o", folder / f"{name}.{ending}")]
+
+    trace_command([*options, "--detailed", "-o", folder / "run.kprof", *outputs("live")], command)
+    result = run("report", folder / "run.kprof", "--detailed", *outputs("replay"))
+    assert result.returncode == 0, result.stderr
+    for ending in ENDINGS:
+        unpack = gzip.decompress if ending.endswith("gz") else bytes
+        live, replay = (unpack((folder / f"{n}.{ending}").read_bytes()) for n in ("live", "replay"))
+        assert live == replay, ending
+    return report(folder / "run.kprof")
+
+
+def test_functions_replay_byte_for_byte(tmp_path):
+    options = [*STEPS, "--cpu", "--heap", "--warmup", "10"]
+    command = [build("recordings/steps.c"), 200, 50]
+    assert assert_every_output_is_identical(tmp_path, options, command).row("step")["count"] == 190
+
+
+def test_gpu_work_replays_byte_for_byte(tmp_path):
+    command = [build("recordings/everything.c", "-lOpenCL")]
+    replayed = assert_every_output_is_identical(tmp_path, [], command)
+    assert replayed.row("scale")["device"]["count"] == 20
+    durations = query(
+        tmp_path / "run.kprof", "SELECT sum(duration_ns) FROM device_commands WHERE name = 'scale'"
+    )
+    assert durations == [(replayed.row("scale")["device"]["total_ns"],)]
+
+
+def test_sql_agrees_with_the_report(runs):
+    path = runs / "old.kprof"
+    rows = report(path)["operations"]
+    assert query(path, "SELECT name, count, total_ns, self_ns, max_ns FROM summary") == [
+        (r["name"], r["count"], r["host"]["total_ns"], r["self_ns"], r["host"]["max_ns"])
+        for r in rows
+    ]
+    [(callers, count)] = query(
+        path,
+        "SELECT text, count(*) FROM calls JOIN stack_text ON id = stack"
+        " WHERE name = 'steady' GROUP BY text",
+    )
+    assert callers.endswith(";main;step") and count == 300
+
+
+def test_filters_pick_the_calls_that_sql_picks(runs):
+    path = runs / "old.kprof"
+    starts = [ns for ns, in query(path, "SELECT start_ns FROM calls WHERE name = 'steady'")]
+    part = report(path, "--name", "stea*", "--from", f"{starts[50]}ns", "--to", f"{starts[149]}ns")
+    assert [(row["name"], row["count"]) for row in part["operations"]] == [("steady", 100)]
+    assert part["duration_ns"] == starts[149] - starts[50]
+
+
+def test_hosts_merge(tmp_path):
+    program = build("recordings/steps.c")
+    for host, rounds in [("alpha", 30), ("beta", 12)]:
+        record = [TOOL, "-f", "step", "-o", tmp_path / f"{host}.kprof", "--", program, f"{rounds}"]
+        named = ["unshare", "--uts", "sh", "-c", 'hostname "$0" && exec "$@"', host]
+        subprocess.run([*named, *record, "1"], check=True, capture_output=True)
+    both = [tmp_path / "alpha.kprof", tmp_path / "beta.kprof"]
+    merged = report(*both, "-o", tmp_path / "fleet.kprof")
+    assert merged.row("step")["count"] == 42
+    assert merged.row("step")["self_ns"] == sum(report(p).row("step")["self_ns"] for p in both)
+    assert report(tmp_path / "fleet.kprof") == merged
+    assert report(*both, "--host", "b*").row("step")["count"] == 12
+
+
+def test_sigkill_loses_nothing_older_than_a_second(tmp_path):
+    path = tmp_path / "run.kprof"
+    with Target(build("recordings/counting.c")) as target:
+        with Tracer("-p", target.pid, "-f", "counted", "-o", path):
+            total = make_calls(target, 5000)
+            # A loaded machine may hold the tool up, so wait for the commit and not for a second.
+            wait_until(lambda: path.exists() and path.stat().st_size > 200_000, "a commit")
+            time.sleep(1)
+    shutil.copy(path, tmp_path / "alone.kprof")
+    saved = report(path)
+    assert saved.row("counted")["count"] == total and saved.warns("cut off")
+    assert report(tmp_path / "alone.kprof").row("counted")["count"] == total
+
+
+def test_a_full_disk_keeps_the_start_and_the_report(tmp_path):
+    disk = tmp_path / "disk"
+    disk.mkdir()
+    # The tiny disk goes with the mount namespace, so the recording is copied out of it.
+    script = (
+        'mount -t tmpfs -o size=512k tiny "$0" && "$@"; s=$?; cp "$0"/* "$0/.."; echo "exit $s"'
+    )
+    prefix = ["unshare", "--mount", "sh", "-c", script, disk]
+    with Target(build("recordings/counting.c")) as target:
+        options = ["-p", target.pid, "-f", "counted", "-o", disk / "run.kprof"]
+        with Tracer(*options, prefix=prefix) as tracer:
+            inside = Path(f"/proc/{tracer.pid}/root{disk}/run.kprof")
+            make_calls(target, 5000)
+            wait_until(lambda: inside.exists() and inside.stat().st_size > 200_000, "a commit")
+            total = make_calls(target, 25000)
+            target.finish()
+            tracer.process.wait()
+            live, status = tracer.output.read_text().rsplit("exit ", 1)
+            assert "No space left on device" in tracer.log()
+    assert int(status) == 1 and Report(json.loads(live)).row("counted")["count"] == total
+    saved = report(tmp_path / "run.kprof")
+    assert 2000 < saved.row("counted")["count"] < total and saved.warns("cut off")
+
+
+@pytest.mark.parametrize("target", [["-p", "4194303"], ["--", "/no/such/program"]])
+def test_a_run_that_fails_to_start_keeps_the_old_file(tmp_path, target):
+    path = tmp_path / "run.kprof"
+    path.write_text("precious")
+    assert run("-o", path, *target).returncode != 0
+    assert path.read_text() == "precious" and os.listdir(tmp_path) == ["run.kprof"]
+
+
+def test_reading_needs_no_privilege_and_no_writable_folder(runs):
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o755)
+        tool, old, new = (
+            shutil.copy(p, folder) for p in (TOOL, runs / "old.kprof", runs / "new.kprof")
+        )
+        for command in (["report", old], ["diff", old, new]):
+            result = subprocess.run([tool, *command], capture_output=True, text=True, **NOBODY)
+            assert result.returncode == 0 and "changing" in result.stdout, result.stderr
+
+
+def test_bad_recordings_get_one_line_and_write_nothing(runs, tmp_path):
+    whole = (runs / "old.kprof").read_bytes()
+    cases = {
+        "cut short": whole[:-100],
+        "not a kprof-bpf recording": b"name,count\n" * 100,
+        "use a newer kprof-bpf": whole[:60] + (1000).to_bytes(4, "big") + whole[64:],
+        "damaged": whole[:-4096] + bytes(4096),
+    }
+    for reason, contents in cases.items():
+        (tmp_path / "bad.kprof").write_bytes(contents)
+        for command in (["report"], ["diff", runs / "old.kprof"]):
+            result = run(*command, tmp_path / "bad.kprof", "-o", tmp_path / "out.json")
+            assert (result.returncode, result.stdout) == (1, "")
+            assert reason in result.stderr and result.stderr.count("\n") == 1
+            assert os.listdir(tmp_path) == ["bad.kprof"]
+
+
+def test_version_1_still_opens(tmp_path):
+    """The expected figures come from SQL on the file itself, and from what the program does."""
+    path = shutil.copy(FIXTURES / "recordings" / "version1.kprof", tmp_path)
+    assert query(path, "PRAGMA user_version") == [(1,)]
+    old = report(path, *[word for e in ENDINGS for word in ("-o", tmp_path / f"out.{e}")])
+    for name, count, total_ns in query(path, "SELECT name, count, total_ns FROM summary"):
+        assert (old.row(name)["count"], old.row(name)["host"]["total_ns"]) == (count, total_ns)
+    assert old.row("scale")["device"]["count"] == old.row("round")["count"] == 20
+    assert old.row("round")["counters"] == {"items": 20 * 4096}
+    assert old["bandwidth"]["h2d"]["bytes"] == 20 * 4096 * 4
+    assert [(cache["hits"], cache["misses"]) for cache in old["caches"]] == [(15, 5)]
+    assert ";main;" in (tmp_path / "out.folded").read_text()
+
+
+def test_diff_finds_the_function_that_changed(runs, tmp_path):
+    outputs = ["-o", tmp_path / "diff.json", "-o", tmp_path / "diff.svg"]
+    result = run("diff", runs / "old.kprof", runs / "new.kprof", "--fail-above", "50%", *outputs)
+    assert result.returncode == 3 and "regression: the median of changing" in result.stderr
+    assert max(len(line) for line in result.stdout.splitlines()) <= 100
+    diff = Report(json.loads((tmp_path / "diff.json").read_text()))
+    changing = diff.row("changing")
+    assert changing["verdict"] == "slower" and changing["fails"]
+    assert changing["median_ns"]["new"] - changing["median_ns"]["old"] == pytest.approx(4e5, 0.1)
+    assert changing["count"] == {"old": 300, "new": 300, "change_percent": 0}
+    assert not diff.row("steady")["fails"]
+    assert "changing" in "".join(ElementTree.parse(tmp_path / "diff.svg").getroot().itertext())
+
+
+@pytest.mark.parametrize("old, new", [("old", "same"), ("old", "old"), ("new", "old")])
+def test_diff_passes_what_is_no_slower(runs, old, new):
+    result = run("diff", runs / f"{old}.kprof", runs / f"{new}.kprof", "--fail-above", "25")
+    assert result.returncode == 0, result.stdout
+
+
+def test_a_gate_with_nothing_to_check_does_not_pass(runs):
+    both = [runs / "old.kprof", runs / "new.kprof"]
+    result = run("diff", *both, "--name", "misspelt", "--fail-above", "10")
+    assert result.returncode == 1 and "nothing to check" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["report"],
+        ["report", "a.kprof", "--from", "2", "--to", "1"],
+        ["diff", "a.kprof"],
+        ["diff", "a.kprof", "b.kprof", "c.kprof"],
+        ["diff", "a.kprof", "b.kprof", "-o", "out.csv"],
+        ["diff", "a.kprof", "b.kprof", "--format", "pprof"],
+        ["diff", "a.kprof", "b.kprof", "--fail-above", "much"],
+        ["diff", "a.kprof", "b.kprof", "--fail-above", "5", "--fail-on", "mean"],
+    ],
+)
+def test_wrong_usage(arguments):
+    result = run(*arguments)
+    assert result.returncode == 2 and result.stderr.count("\n") == 1

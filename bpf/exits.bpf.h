@@ -39,10 +39,24 @@ static __always_inline bool is_dropped(const struct frame *frame)
 }
 
 struct leaving {
-    __u32 hook; /* whose own exit it is, or 0 */
+    __u64 return_address; /* in a caller: where the call that has just returned came back to */
+    __u32 hook;           /* elsewhere: whose own exit it is, or 0 */
     __u32 by_return_probe;
     __u32 has_closed;
 };
+
+/* Whether a call at this position is the one that is ending, and not one that died there. */
+static __always_inline bool is_ending(const struct thread *thread, const struct frame *frame,
+                                      const struct leaving *leaving)
+{
+    if (is_dropped(frame))
+        return false;
+    if (leaving->return_address)
+        return leaving->return_address == frame->return_address;
+    return leaving->by_return_probe ||
+           (is_intact(thread, frame) &&
+            (!(frame->marks & MARK_JUMPED) || frame->call.header.hook == leaving->hook));
+}
 
 /* Handles the innermost call at an exit. There are several to close after tail calls. */
 __noinline int close_top(struct leaving *leaving)
@@ -52,14 +66,10 @@ __noinline int close_top(struct leaving *leaving)
     if (!frame || !leaving || frame->position > thread->position)
         return STEP_DONE;
 
-    bool ends_here = frame->position == thread->position && !is_dropped(frame);
-    if (ends_here && !leaving->by_return_probe) {
-        if (frame->hook.flags & KP_HOOK_RETURN_PROBE)
-            return STEP_DONE;
-        ends_here = is_intact(thread, frame) &&
-                    (!(frame->marks & MARK_JUMPED) || frame->call.header.hook == leaving->hook);
-    }
-    if (ends_here) {
+    bool is_here = frame->position == thread->position;
+    if (is_here && frame->hook.flags & KP_HOOK_RETURN_PROBE && !leaving->by_return_probe)
+        return STEP_DONE;
+    if (is_here && is_ending(thread, frame, leaving)) {
         leaving->has_closed = true;
         finish(frame);
         pop_call(thread);
@@ -75,16 +85,16 @@ static long close_next(__u32 index, struct leaving *leaving)
     return close_top(leaving) != STEP_AGAIN;
 }
 
-__noinline int resume_parked(__u32 hook, __u32 by_return_probe)
+__noinline int resume_parked(const struct leaving *leaving)
 {
     struct thread *thread = this_thread();
-    if (!thread || thread->goroutine)
+    if (!thread || !leaving || thread->goroutine)
         return 0;
     struct kp_spill_key key = parking_key(thread, thread->position);
     struct frame *frame = bpf_map_lookup_elem(&parked, &key);
 
-    if (!frame || frame->call.header.hook != hook || is_dropped(frame) ||
-        !(by_return_probe || is_intact(thread, frame)))
+    if (!frame || (!leaving->return_address && frame->call.header.hook != leaving->hook) ||
+        !is_ending(thread, frame, leaving))
         return 0;
     frame->call.header.flags = KP_CALL_RESUMED;
     finish(frame);
@@ -92,13 +102,15 @@ __noinline int resume_parked(__u32 hook, __u32 by_return_probe)
     return 0;
 }
 
-static __always_inline void close_calls(__u32 hook, bool by_return_probe)
+static __always_inline void close_calls(struct thread *thread, const struct pt_regs *regs,
+                                        struct leaving leaving)
 {
-    struct leaving leaving = {hook, by_return_probe, false};
-
-    bpf_loop(MAX_OPEN_CALLS, close_next, &leaving, 0);
+    thread->now_ns = bpf_ktime_get_ns();
+    thread->registers.named = *regs;
+    if (close_top(&leaving) == STEP_AGAIN)
+        bpf_loop(MAX_OPEN_CALLS, close_next, &leaving, 0);
     if (!leaving.has_closed && has_parked)
-        resume_parked(hook, by_return_probe);
+        resume_parked(&leaving);
 }
 
 /* Marks a call whose frame is gone at an indirect jump, which may therefore be a tail call. */

@@ -120,14 +120,15 @@ int on_site(struct pt_regs *regs)
     site->hits++;
     if (site->roles & KP_SITE_GOROUTINE && current_goroutine(regs))
         switch_goroutine(current_goroutine(regs));
+    if (site->roles & KP_SITE_AFTER_CALL) {
+        thread->position = stack_pointer(regs) - (site->stack_words + 1LL) * RETURN_ADDRESS_BYTES;
+        close_calls(thread, regs, (struct leaving){probed_address(regs) - site->distance, 0, 0, 0});
+    }
     thread->position = stack_pointer(regs) - thread->stack_top;
     if (site->roles & KP_SITE_ENTRY)
         on_entry(regs, thread, site->hook);
-    if (site->roles & KP_SITE_RETURN) {
-        thread->now_ns = bpf_ktime_get_ns();
-        thread->registers.named = *regs;
-        close_calls(site->hook, false);
-    }
+    if (site->roles & KP_SITE_RETURN)
+        close_calls(thread, regs, (struct leaving){.hook = site->hook});
     if (site->roles & JUMP_ROLES && is_jump_taken(regs, site->condition))
         on_jump(site->roles, site->hook, site->tail_callee);
     if (thread->goroutine)
@@ -138,15 +139,12 @@ int on_site(struct pt_regs *regs)
 SEC("uretprobe.s")
 int on_return(struct pt_regs *regs)
 {
-    __u64 now_ns = bpf_ktime_get_ns();
     const struct kp_site *site = open_site((union kp_cookie){bpf_get_attach_cookie(regs)});
     struct thread *thread = this_thread();
 
     if (!site || !thread)
         return 0;
     thread->position = stack_pointer(regs) - RETURN_ADDRESS_BYTES;
-    thread->now_ns = now_ns;
-    thread->registers.named = *regs;
-    close_calls(site->hook, true);
+    close_calls(thread, regs, (struct leaving){.hook = site->hook, .by_return_probe = true});
     return 0;
 }

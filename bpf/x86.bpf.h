@@ -27,6 +27,11 @@ static __always_inline __u64 stack_pointer(const struct pt_regs *regs)
     return regs->sp;
 }
 
+static __always_inline __u64 probed_address(const struct pt_regs *regs)
+{
+    return regs->ip;
+}
+
 static __always_inline __u64 integer_result(const struct pt_regs *regs)
 {
     return regs->ax;

@@ -120,6 +120,7 @@ enum kp_site_roles {
     KP_SITE_TAIL_CALL = 8,     /* a jump to code whose exits are probed too */
     KP_SITE_UNKNOWN_JUMP = 16, /* a jump that may leave for code whose exits are not probed */
     KP_SITE_GOROUTINE = 32,    /* Go code: calls belong to a goroutine, whose stack moves */
+    KP_SITE_AFTER_CALL = 64,   /* in a caller, where a call has just returned */
 };
 
 #define KP_ALWAYS 0xff
@@ -129,7 +130,9 @@ struct kp_site {
     __u16 tail_callee; /* the hook that a tail call enters */
     __u8 roles;
     __u8 condition; /* of a jump: the architecture's condition code, or KP_ALWAYS */
-    __u16 unused;
+    /* After a call: how far the instruction and the stack pointer have moved since the return. */
+    __u8 distance;
+    __s8 stack_words;
     __u64 hits; /* counted by BPF without locking, for the overhead estimate */
 };
 

@@ -138,9 +138,13 @@ static struct placement_request request_for(const struct planner *planner, const
         request.exits = EXITS_RETURN_PROBE;
     else if (planner->options.return_probes == RETURN_PROBES_WHERE_VOUCHED)
         request.exits = EXITS_SITES;
-    for (unsigned i = 0; i < hook->recipe.count; i++)
-        if (hook->recipe.fetches[i].source == KP_FROM_ARGUMENT)
-            request.arguments |= 1U << hook->recipe.fetches[i].index % 32;
+    for (unsigned i = 0; i < hook->recipe.count; i++) {
+        const struct kp_fetch *fetch = &hook->recipe.fetches[i];
+
+        if (fetch->source == KP_FROM_ARGUMENT)
+            request.arguments |= 1U << fetch->index % 32;
+        request.keeps_result |= fetch->flags & KP_FETCH_AT_EXIT;
+    }
     return request;
 }
 
@@ -181,10 +185,15 @@ static void add_site(struct planner *planner, uint16_t hook, const struct placed
         site->cost_ns += (site->has_return_probe ? planner->costs->return_probe_ns : 0) +
                          (owner->flags & KP_HOOK_STACK ? STACK_WALK_NS : 0);
     }
-    if (placed->roles & KP_SITE_ENTRY || (placed->is_own && !row->hook))
+    if (placed->roles & KP_SITE_ENTRY ||
+        (placed->is_own && placed->roles & ~KP_SITE_AFTER_CALL && !(row->roles & KP_SITE_ENTRY)))
         row->hook = hook;
     if (placed->roles & (KP_SITE_LOOP | KP_SITE_TAIL_CALL | KP_SITE_UNKNOWN_JUMP))
         row->condition = placed->condition;
+    if (placed->roles & KP_SITE_AFTER_CALL) {
+        row->distance = placed->distance;
+        row->stack_words = placed->stack_words;
+    }
     if (placed->roles & KP_SITE_TAIL_CALL)
         insert_id(selection->tail_calls, id, placed->target);
     if (placed->roles & KP_SITE_ENTRY && !usdt)
@@ -192,20 +201,31 @@ static void add_site(struct planner *planner, uint16_t hook, const struct placed
     row->roles |= placed->roles;
 }
 
-static void estimate_cost(const struct probe_costs *costs, bool entry_is_emulated,
+static void estimate_cost(const struct probe_costs *costs, const GArray *sites,
                           struct planned_hook *hook)
 {
-    double stepping_ns = entry_is_emulated ? 0 : costs->stepped_ns - costs->emulated_ns;
+    double step_ns = costs->stepped_ns - costs->emulated_ns;
+    double entry_step_ns = 0;
+    double exit_step_ns = 0;
+
+    for (guint i = 0; i < sites->len; i++) {
+        const struct placed_site *site = &g_array_index(sites, struct placed_site, i);
+
+        if (!site->is_emulated && site->roles & KP_SITE_ENTRY)
+            entry_step_ns = step_ns;
+        else if (!site->is_emulated && site->roles & (KP_SITE_RETURN | KP_SITE_AFTER_CALL))
+            exit_step_ns = step_ns;
+    }
     double whole_ns =
-        costs->emulated_ns + stepping_ns + (hook->row.flags & KP_HOOK_STACK ? STACK_WALK_NS : 0);
+        costs->emulated_ns + entry_step_ns + (hook->row.flags & KP_HOOK_STACK ? STACK_WALK_NS : 0);
     double inside_ns = 0;
 
     if (hook->row.flags & KP_HOOK_RETURN_PROBE) {
         whole_ns += costs->return_probe_ns;
-        inside_ns = costs->inside_with_return_probe_ns + stepping_ns;
+        inside_ns = costs->inside_with_return_probe_ns + entry_step_ns;
     } else if (hook->row.kind != KP_HOOK_INSTANT) {
-        whole_ns += hook->row.kind == KP_HOOK_CALL ? costs->stepped_ns : costs->emulated_ns;
-        inside_ns = costs->inside_with_exit_site_ns + stepping_ns;
+        whole_ns += costs->emulated_ns + exit_step_ns;
+        inside_ns = costs->inside_with_exit_site_ns + entry_step_ns;
     }
     if (hook->row.flags & KP_HOOK_QUIET)
         inside_ns = 0;
@@ -232,20 +252,15 @@ static bool add_placed(struct planner *planner, const struct hook *hook,
         .key_value = hook->recipe.key,
         .from_wildcard = hook->from_wildcard,
     };
-    bool entry_is_emulated = false;
 
     if (planner->options.no_stacks)
         planned.row.flags &= ~KP_HOOK_STACK;
     planned.row.flags |=
         (placement->uses_return_probe ? KP_HOOK_RETURN_PROBE : 0) | (hook->usdt ? KP_HOOK_USDT : 0);
     planner->tables->hooks[id] = planned.row;
-    for (guint i = 0; i < placement->sites->len; i++) {
-        const struct placed_site *site = &g_array_index(placement->sites, struct placed_site, i);
-
-        entry_is_emulated |= site->roles & KP_SITE_ENTRY && site->is_emulated;
-        add_site(planner, id, site, hook->usdt);
-    }
-    estimate_cost(planner->costs, entry_is_emulated, &planned);
+    for (guint i = 0; i < placement->sites->len; i++)
+        add_site(planner, id, &g_array_index(placement->sites, struct placed_site, i), hook->usdt);
+    estimate_cost(planner->costs, placement->sites, &planned);
     g_array_append_val(planner->hooks, planned);
     plan->has_hooks |= hook->kind != KP_HOOK_LOADER;
     plan->has_loader |= hook->kind == KP_HOOK_LOADER;

@@ -13,6 +13,7 @@ enum exit_policy {
 struct placement_request {
     enum exit_policy exits;
     uint32_t arguments; /* bit n: integer argument n must still be readable at the entry probe */
+    bool keeps_result;  /* and at an exit, the result and memory as the function left them */
     bool keeps_frame;   /* callee-saved registers must be untouched there, for the unwinder */
 };
 
@@ -22,6 +23,8 @@ struct placed_site {
     uint64_t target;   /* of a tail call: the address that it jumps to */
     uint8_t roles;     /* kp_site_roles; one instruction may have several */
     uint8_t condition;
+    uint8_t distance; /* these two as in struct kp_site */
+    int8_t stack_words;
     bool is_emulated; /* the kernel need not single-step it */
     bool is_own;      /* in the function or its cold part, not in one that it tail-calls */
 };

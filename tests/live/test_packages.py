@@ -115,7 +115,7 @@ def test_the_manual_page_has_every_option(installed):
 def completions(*words, **options):
     script = """source "$1"; COMP_WORDS=("${@:2}"); COMP_CWORD=$(($# - 2))
         set +eu; _kprof_bpf; printf '%s\\n' "${COMPREPLY[@]}" """
-    found = shell(script, ROOT / "packaging/completion.bash", TOOL, *words, **options)
+    found = shell(script, ROOT / "tools/packaging/completion.bash", TOOL, *words, **options)
     return set(found.splitlines()) - {""}
 
 

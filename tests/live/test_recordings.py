@@ -74,6 +74,9 @@ def test_gpu_work_replays_byte_for_byte(tmp_path):
     command = [build("recordings/everything.c", "-lOpenCL")]
     replayed = assert_every_output_is_identical(tmp_path, [], command)
     assert replayed.row("scale")["device"]["count"] == 20
+    assert [
+        row["name"] for row in report(tmp_path / "run.kprof", "--name", "sc*")["operations"]
+    ] == ["scale"]
     durations = query(
         tmp_path / "run.kprof", "SELECT sum(duration_ns) FROM device_commands WHERE name = 'scale'"
     )

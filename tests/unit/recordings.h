@@ -7,8 +7,8 @@
 #include <stdint.h>
 
 #include "base/clock.h"
+#include "output/recording.h"
 #include "store/replay.h"
-#include "store/writer.h"
 
 #include <glib/gstdio.h>
 

@@ -1,23 +1,24 @@
 # `make install`, and the two packages that are made from what it installs.
 
 PREFIX ?= /usr/local
+PACKAGING := tools/packaging
 DEST = $(DESTDIR)$(PREFIX)
 DEB := build/kprof-bpf_$(VERSION)_amd64.deb
 DIST := build/kprof-bpf-$(VERSION)-linux-x86_64.tar.gz
-UNIT = sed packaging/kprof-bpf.service.in -e 's|@BINDIR@|$(or $(PREFIX),/opt/kprof-bpf)/bin|'
+UNIT = sed $(PACKAGING)/kprof-bpf.service.in -e 's|@BINDIR@|$(or $(PREFIX),/opt/kprof-bpf)/bin|'
 STAGE = rm -rf $(1) && $(MAKE) --no-print-directory -s install DESTDIR=$(1) PREFIX=$(2)
 
 .PHONY: install uninstall deb dist
 
-build/kprof-bpf.1: packaging/kprof-bpf.1.in packaging/manpage build/kprof-bpf
-	@packaging/manpage build/kprof-bpf $< > $@
+build/kprof-bpf.1: $(PACKAGING)/kprof-bpf.1.in $(PACKAGING)/manpage build/kprof-bpf
+	@$(PACKAGING)/manpage build/kprof-bpf $< > $@
 
 install: all build/kprof-bpf.1
 	install -D build/kprof-bpf "$(DEST)/bin/kprof-bpf"
 	install -D -t "$(DEST)/lib/kprof-bpf" $(SHIPPED)
 	install -D -m 644 -t "$(DEST)/include" include/kprof.h
 	install -D -m 644 -t "$(DEST)/share/man/man1" build/kprof-bpf.1
-	install -D -m 644 packaging/completion.bash \
+	install -D -m 644 $(PACKAGING)/completion.bash \
 		"$(DEST)/share/bash-completion/completions/kprof-bpf"
 	$(UNIT) | install -D -m 644 /dev/stdin "$(DEST)/lib/systemd/system/kprof-bpf.service"
 	$(UNIT) -e 's/=CAP_BPF /&CAP_SYS_ADMIN CAP_SYS_CHROOT /' | \
@@ -32,8 +33,8 @@ uninstall:
 
 deb: all build/kprof-bpf.1
 	@+$(call STAGE,build/deb,/usr)
-	@packaging/make-deb build/deb $(VERSION) $(DEB)
+	@$(PACKAGING)/make-deb build/deb $(VERSION) $(DEB)
 
 dist: all build/kprof-bpf.1
 	@+$(call STAGE,build/dist/kprof-bpf-$(VERSION),)
-	@packaging/make-dist build/dist/kprof-bpf-$(VERSION) $(DIST)
+	@$(PACKAGING)/make-dist build/dist/kprof-bpf-$(VERSION) $(DIST)

@@ -3,6 +3,9 @@
 SETUP_FOR := $(filter-out setup,$(MAKECMDGOALS))
 SETUP_LISTS := $(wildcard tools/packages/*.txt)
 ifneq ($(SETUP_FOR),)
+ifeq ($(filter bench,$(SETUP_FOR)),)
+SETUP_LISTS := $(filter-out %/bench.txt,$(SETUP_LISTS))
+endif
 ifeq ($(filter-out all clean demo lint install deb dist,$(SETUP_FOR)),)
 SETUP_LISTS := $(wildcard $(patsubst %,tools/packages/%.txt,build $(SETUP_FOR)))
 endif

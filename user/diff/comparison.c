@@ -101,8 +101,8 @@ static void compare_metric(struct comparison *comparison, struct side *const sid
     change->fails = is_beyond_gate && change->verdict == VERDICT_SLOWER;
     if (is_beyond_gate && change->verdict == VERDICT_TOO_FEW)
         g_ptr_array_add(comparison->warnings,
-                        g_strdup_printf("the %s of %s is %.0f%% worse, but with too few calls to "
-                                        "tell that from noise it does not fail",
+                        g_strdup_printf("the %s of %s is %.0f%% worse, but that cannot be told "
+                                        "from noise, so it does not fail",
                                         metric_name(metric), row->title, worse_by));
     row->verdict = MAX(row->verdict, change->verdict);
     row->fails |= change->fails;

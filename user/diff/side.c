@@ -95,11 +95,8 @@ static void accept_event(void *self, const struct event *recorded)
         note(side, event.operation, TIMING_HOST, event.call.duration_ns, event.call.flags,
              &event.call.work);
     } else if (event.type == EVENT_DEVICE) {
-        event.device.on_behalf_of = plain_id(side, event.device.on_behalf_of);
         note(side, event.operation, TIMING_DEVICE, event.device.duration_ns, event.device.flags,
              &event.device.work);
-        if (event.device.on_behalf_of)
-            note(side, event.device.on_behalf_of, TIMING_DEVICE, event.device.duration_ns, 0, NULL);
     } else if (event.type == EVENT_RESET) {
         g_array_set_size(side->histories, 0);
     } else if (event.type == EVENT_START) {

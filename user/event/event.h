@@ -92,8 +92,6 @@ struct device_event {
     uint32_t flags; /* the CALL_HAS_* flags */
     uint32_t queue;
     uint32_t shape;
-    /* An asynchronous library call (BLAS) that launched it and is credited with its time, or 0. */
-    uint32_t on_behalf_of;
     enum time_source source;
 };
 

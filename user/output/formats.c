@@ -5,10 +5,10 @@
 #include "output/folded.h"
 #include "output/html/html.h"
 #include "output/pprof/pprof.h"
+#include "output/recording.h"
 #include "output/report_json.h"
 #include "output/text/text.h"
 #include "output/trace/trace.h"
-#include "store/writer.h"
 
 #include <string.h>
 

@@ -92,7 +92,6 @@ const struct sql_table event_tables[] = {
                  WIDE("command", EVENT(device.command)),
                  ID("queue", EVENT(device.queue), TABLE_QUEUES),
                  ID("shape", EVENT(device.shape), TABLE_LABELS),
-                 ID("on_behalf_of", EVENT(device.on_behalf_of), TABLE_OPERATIONS),
                  RANGE("source", EVENT(device.source), SOURCE_RUNTIME, SOURCE_DEVICE)),
      .type = EVENT_DEVICE},
     {EVENT_TABLE("bound_events", WIDE("duration_ns", EVENT(bound.duration_ns)),

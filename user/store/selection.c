@@ -6,6 +6,8 @@
 /* Verdicts by catalog id, so that no event costs a match. */
 struct selection {
     bool *operations;
+    /* Paths that end in a selected function. A GPU gemm's time is that of all that it queued. */
+    bool *functions;
     bool *labels;
     bool *stacks; /* whether any frame matches */
     bool *processes;
@@ -50,10 +52,17 @@ static void judge_names(struct selection *selection, const struct catalog *catal
     g_autofree bool *frames = verdicts_new(catalog, TABLE_FRAMES, takes_all);
 
     selection->operations = verdicts_new(catalog, TABLE_OPERATIONS, takes_all);
+    selection->functions = verdicts_new(catalog, TABLE_PATHS, false);
     selection->labels = verdicts_new(catalog, TABLE_LABELS, takes_all);
     selection->stacks = verdicts_new(catalog, TABLE_STACKS, takes_all);
     for (uint32_t id = 1; id <= catalog_size(catalog, TABLE_OPERATIONS); id++)
         selection->operations[id] = name_matches(names, catalog_operation(catalog, id)->name);
+    for (uint32_t id = 1; id <= catalog_size(catalog, TABLE_PATHS); id++) {
+        uint32_t operation = catalog_path(catalog, id)->operation;
+
+        selection->functions[id] = selection->operations[operation] &&
+                                   catalog_operation(catalog, operation)->kind == KIND_FUNCTION;
+    }
     for (uint32_t id = 1; id <= catalog_size(catalog, TABLE_LABELS); id++)
         selection->labels[id] = matches(names, catalog_label(catalog, id));
     for (uint32_t id = 1; id <= catalog_size(catalog, TABLE_FRAMES); id++)
@@ -87,6 +96,7 @@ void selection_free(struct selection *selection)
     if (!selection)
         return;
     g_free(selection->operations);
+    g_free(selection->functions);
     g_free(selection->labels);
     g_free(selection->stacks);
     g_free(selection->processes);
@@ -98,11 +108,11 @@ bool selection_passes(const struct selection *selection, const struct event *eve
     if (!selection->processes[event->process])
         return false;
     switch (event->type) {
-    case EVENT_DEVICE:
-        /* An asynchronous library call has no rate without the kernels that it launched. */
-        return selection->operations[event->operation] ||
-               selection->operations[event->device.on_behalf_of];
     case EVENT_CALL:
+    case EVENT_DEVICE:
+        return selection->operations[event->operation] ||
+               (selection->functions[event->parent] &&
+                (event->type == EVENT_DEVICE || event->call.command));
     case EVENT_TOTAL:
     case EVENT_BOUND:
     case EVENT_MEMORY:

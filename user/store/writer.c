@@ -12,6 +12,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -24,7 +25,7 @@ struct inserter {
     int64_t cells[COLUMNS_MAX]; /* as last bound: most repeat from row to row */
 };
 
-struct writer {
+struct recorder {
     const struct catalog *catalog;
     char *path;
     char *draft_path; /* NULL once the file is at `path` */
@@ -41,42 +42,42 @@ struct writer {
     char *failure;
 };
 
-static void disconnect(struct writer *writer)
+static void disconnect(struct recorder *recorder)
 {
     sqlite3_stmt *statement;
 
-    while (writer->database && (statement = sqlite3_next_stmt(writer->database, NULL)))
+    while (recorder->database && (statement = sqlite3_next_stmt(recorder->database, NULL)))
         sqlite3_finalize(statement);
-    sqlite3_close(g_steal_pointer(&writer->database));
+    sqlite3_close(g_steal_pointer(&recorder->database));
 }
 
 /* The first failure ends the recording, and rolls it back to its last commit. */
-static bool check(struct writer *writer, int result)
+static bool check(struct recorder *recorder, int result)
 {
     if (result == SQLITE_OK || result == SQLITE_DONE)
         return true;
-    int cause = result == SQLITE_FULL ? ENOSPC : sqlite3_system_errno(writer->database);
+    int cause = result == SQLITE_FULL ? ENOSPC : sqlite3_system_errno(recorder->database);
 
     if (!cause && result == SQLITE_IOERR)
-        sqlite3_file_control(writer->database, "main", SQLITE_FCNTL_LAST_ERRNO, &cause);
-    writer->failure = g_strdup(cause ? g_strerror(cause) : sqlite3_errstr(result));
-    disconnect(writer);
+        sqlite3_file_control(recorder->database, "main", SQLITE_FCNTL_LAST_ERRNO, &cause);
+    recorder->failure = g_strdup(cause ? g_strerror(cause) : sqlite3_errstr(result));
+    disconnect(recorder);
     return false;
 }
 
-static bool execute(struct writer *writer, const char *format, ...)
+static bool execute(struct recorder *recorder, const char *format, ...)
 {
     va_list args;
 
     va_start(args, format);
     char *sql = sqlite3_vmprintf(format, args);
     va_end(args);
-    int result = sqlite3_exec(writer->database, sql, NULL, NULL, NULL);
+    int result = sqlite3_exec(recorder->database, sql, NULL, NULL, NULL);
     sqlite3_free(sql);
-    return check(writer, result);
+    return check(recorder, result);
 }
 
-static bool prepare_insert(struct writer *writer, struct inserter *inserter,
+static bool prepare_insert(struct recorder *recorder, struct inserter *inserter,
                            const struct sql_table *table)
 {
     g_autoptr(GString) sql = g_string_new(NULL);
@@ -86,8 +87,8 @@ static bool prepare_insert(struct writer *writer, struct inserter *inserter,
         g_string_append(sql, ", ?");
     g_string_append_c(sql, ')');
     *inserter = (struct inserter){0};
-    if (!check(writer,
-               sqlite3_prepare_v2(writer->database, sql->str, -1, &inserter->statement, NULL)))
+    if (!check(recorder,
+               sqlite3_prepare_v2(recorder->database, sql->str, -1, &inserter->statement, NULL)))
         return false;
     for (int i = 1; i <= sqlite3_bind_parameter_count(inserter->statement); i++)
         sqlite3_bind_int(inserter->statement, i, 0);
@@ -95,24 +96,24 @@ static bool prepare_insert(struct writer *writer, struct inserter *inserter,
 }
 
 /* The lock is never let go: a reader could otherwise hold up commits for as long as it liked. */
-static bool connect_to(struct writer *writer, const char *path)
+static bool connect_to(struct recorder *recorder, const char *path)
 {
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_NOFOLLOW;
 
-    return check(writer, sqlite3_open_v2(path, &writer->database, flags, NULL)) &&
-           execute(writer, "PRAGMA busy_timeout = 500; PRAGMA locking_mode = EXCLUSIVE;"
-                           "PRAGMA synchronous = OFF; PRAGMA cache_spill = OFF");
+    return check(recorder, sqlite3_open_v2(path, &recorder->database, flags, NULL)) &&
+           execute(recorder, "PRAGMA busy_timeout = 500; PRAGMA locking_mode = EXCLUSIVE;"
+                             "PRAGMA synchronous = OFF; PRAGMA cache_spill = OFF");
 }
 
-static bool begin(struct writer *writer)
+static bool begin(struct recorder *recorder)
 {
     for (int table = 0; table < TABLE_COUNT; table++)
-        if (!prepare_insert(writer, &writer->entries[table], &catalog_tables[table]))
+        if (!prepare_insert(recorder, &recorder->entries[table], &catalog_tables[table]))
             return false;
     for (size_t table = 0; table < event_table_count(); table++)
-        if (!prepare_insert(writer, &writer->events[table], &event_tables[table]))
+        if (!prepare_insert(recorder, &recorder->events[table], &event_tables[table]))
             return false;
-    return execute(writer, "BEGIN EXCLUSIVE");
+    return execute(recorder, "BEGIN EXCLUSIVE");
 }
 
 static int64_t cell_of(const struct column *column, const void *field)
@@ -135,8 +136,8 @@ static int64_t cell_of(const struct column *column, const void *field)
     return 0;
 }
 
-static bool insert(struct writer *writer, struct inserter *inserter, const struct sql_table *table,
-                   int64_t key, const void *row)
+static bool insert(struct recorder *recorder, struct inserter *inserter,
+                   const struct sql_table *table, int64_t key, const void *row)
 {
     sqlite3_stmt *statement = inserter->statement;
     int at = 1;
@@ -157,36 +158,36 @@ static bool insert(struct writer *writer, struct inserter *inserter, const struc
             sqlite3_bind_int64(statement, at + 1, cell);
         inserter->cells[at] = cell;
     }
-    writer->checksum += row_checksum(inserter->cells, at);
+    recorder->checksum += row_checksum(inserter->cells, at);
     sqlite3_step(statement);
-    return check(writer, sqlite3_reset(statement));
+    return check(recorder, sqlite3_reset(statement));
 }
 
-static bool insert_new_entries(struct writer *writer)
+static bool insert_new_entries(struct recorder *recorder)
 {
     for (int table = 0; table < TABLE_COUNT; table++) {
-        while (writer->saved_entries[table] < catalog_size(writer->catalog, table)) {
-            uint32_t id = ++writer->saved_entries[table];
-            union catalog_entry entry = catalog_entry_get(writer->catalog, table, id);
+        while (recorder->saved_entries[table] < catalog_size(recorder->catalog, table)) {
+            uint32_t id = ++recorder->saved_entries[table];
+            union catalog_entry entry = catalog_entry_get(recorder->catalog, table, id);
 
-            if (!insert(writer, &writer->entries[table], &catalog_tables[table], id, &entry))
+            if (!insert(recorder, &recorder->entries[table], &catalog_tables[table], id, &entry))
                 return false;
         }
     }
     return true;
 }
 
-static bool save(struct writer *writer)
+static bool save(struct recorder *recorder)
 {
-    writer->saved_ns = monotonic_ns();
-    if (!writer->database || !insert_new_entries(writer) ||
-        !execute(writer,
+    recorder->saved_ns = monotonic_ns();
+    if (!recorder->database || !insert_new_entries(recorder) ||
+        !execute(recorder,
                  "UPDATE recording SET events = %lld, checksum = %lld, saved_ns = %lld; COMMIT",
-                 (long long)writer->event_count, (long long)writer->checksum,
-                 (long long)writer->saved_ns))
+                 (long long)recorder->event_count, (long long)recorder->checksum,
+                 (long long)recorder->saved_ns))
         return false;
-    writer->saved_event_count = writer->event_count;
-    return execute(writer, "BEGIN EXCLUSIVE");
+    recorder->saved_event_count = recorder->event_count;
+    return execute(recorder, "BEGIN EXCLUSIVE");
 }
 
 /* SQLite would apply what an earlier file of that name left behind to the new one. */
@@ -202,76 +203,78 @@ static void remove_journals(const char *path)
 }
 
 /* A journal is named after its database, which must therefore be closed while it is renamed. */
-static bool put_in_place(struct writer *writer)
+static bool put_in_place(struct recorder *recorder)
 {
-    disconnect(writer);
-    remove_journals(writer->path);
-    if (rename(writer->draft_path, writer->path) != 0) {
-        writer->failure = g_strdup(g_strerror(errno));
+    disconnect(recorder);
+    remove_journals(recorder->path);
+    if (rename(recorder->draft_path, recorder->path) != 0) {
+        recorder->failure = g_strdup(g_strerror(errno));
         return false;
     }
-    g_clear_pointer(&writer->draft_path, g_free);
+    g_clear_pointer(&recorder->draft_path, g_free);
     return true;
 }
 
 static void accept_event(void *self, const struct event *event)
 {
-    struct writer *writer = self;
+    struct recorder *recorder = self;
     size_t table = event_table_of(event);
 
-    if (!writer->database)
+    if (!recorder->database)
         return;
-    writer->has_started |= event->type == EVENT_START;
-    insert(writer, &writer->events[table], &event_tables[table], ++writer->event_count, event);
-    if (writer->event_count - writer->saved_event_count >= SAVE_EVERY_EVENTS)
-        save(writer);
+    recorder->has_started |= event->type == EVENT_START;
+    insert(recorder, &recorder->events[table], &event_tables[table], ++recorder->event_count,
+           event);
+    if (recorder->event_count - recorder->saved_event_count >= SAVE_EVERY_EVENTS)
+        save(recorder);
 }
 
-static void tick(void *self)
+struct sink recorder_sink(struct recorder *recorder)
 {
-    struct writer *writer = self;
+    return (struct sink){accept_event, recorder};
+}
 
-    if (!writer->has_started)
+void recorder_tick(struct recorder *recorder)
+{
+    if (!recorder->has_started)
         return;
-    if (writer->draft_path) {
-        if (save(writer) && put_in_place(writer) && connect_to(writer, writer->path))
-            begin(writer);
-    } else if (monotonic_ns() - writer->saved_ns >= SAVE_EVERY_NS) {
-        save(writer);
+    if (recorder->draft_path) {
+        if (save(recorder) && put_in_place(recorder) && connect_to(recorder, recorder->path))
+            begin(recorder);
+    } else if (monotonic_ns() - recorder->saved_ns >= SAVE_EVERY_NS) {
+        save(recorder);
     }
 }
 
-static void writer_free(struct writer *writer)
+static void recorder_free(struct recorder *recorder)
 {
-    disconnect(writer);
-    if (writer->file >= 0)
-        close(writer->file);
-    if (writer->file >= 0 && writer->draft_path) {
-        unlink(writer->draft_path);
-        remove_journals(writer->draft_path);
+    disconnect(recorder);
+    if (recorder->file >= 0)
+        close(recorder->file);
+    if (recorder->file >= 0 && recorder->draft_path) {
+        unlink(recorder->draft_path);
+        remove_journals(recorder->draft_path);
     }
-    g_free(writer->draft_path);
-    g_free(writer->path);
-    g_free(writer->events);
-    g_free(writer->failure);
-    g_free(writer);
+    g_free(recorder->draft_path);
+    g_free(recorder->path);
+    g_free(recorder->events);
+    g_free(recorder->failure);
+    g_free(recorder);
 }
 
-static bool finish(void *self, const struct report *report, GError **error)
+bool recorder_close(struct recorder *recorder, bool is_given_up, GError **error)
 {
-    struct writer *writer = self;
+    if (save(recorder) && !is_given_up && recorder->draft_path)
+        put_in_place(recorder);
+    disconnect(recorder);
+    if (!recorder->failure && !recorder->draft_path && fsync(recorder->file) != 0)
+        recorder->failure = g_strdup(g_strerror(errno));
 
-    if (save(writer) && report && writer->draft_path)
-        put_in_place(writer);
-    disconnect(writer);
-    if (!writer->failure && !writer->draft_path && fsync(writer->file) != 0)
-        writer->failure = g_strdup(g_strerror(errno));
-
-    bool is_written = !writer->failure;
+    bool is_written = !recorder->failure;
     if (!is_written)
-        fail(error, "cannot write %s: %s%s", writer->path, writer->failure,
-             writer->draft_path ? "" : "; what was recorded until then can be read");
-    writer_free(writer);
+        fail(error, "cannot write %s: %s%s", recorder->path, recorder->failure,
+             recorder->draft_path ? "" : "; what was recorded until then can be read");
+    recorder_free(recorder);
     return is_written;
 }
 
@@ -286,42 +289,45 @@ static bool is_locked(const char *path)
     return locked;
 }
 
-static bool create_draft(struct writer *writer)
+static bool create_draft(struct recorder *recorder)
 {
     struct identity owner = invoker();
     struct stat replaced;
 
-    writer->file = g_mkstemp_full(writer->draft_path, O_RDWR | O_CLOEXEC, 0666);
-    if (writer->file < 0) {
-        writer->failure = g_strdup(g_strerror(errno));
+    recorder->file = g_mkstemp_full(recorder->draft_path, O_RDWR | O_CLOEXEC, 0666);
+    if (recorder->file < 0) {
+        recorder->failure = g_strdup(g_strerror(errno));
         return false;
     }
     /* Some file systems know no owners or modes; the recording is as good without. */
-    if (stat(writer->path, &replaced) == 0)
-        fchmod(writer->file, replaced.st_mode & 0666);
-    if (fchown(writer->file, owner.uid, owner.gid) != 0)
+    if (stat(recorder->path, &replaced) == 0)
+        fchmod(recorder->file, replaced.st_mode & 0666);
+    if (fchown(recorder->file, owner.uid, owner.gid) != 0)
         errno = 0;
     return true;
 }
 
-bool recording_start(const char *path, const struct catalog *catalog,
-                     const struct model_options *options, struct stream *stream, GError **error)
+struct recorder *recorder_open(const char *path, const struct catalog *catalog, uint64_t warmup,
+                               uint64_t iterations, GError **error)
 {
-    if (is_locked(path))
-        return fail(error, "%s is being recorded by another run; choose another name", path);
+    if (is_locked(path)) {
+        fail(error, "%s is being recorded by another run; choose another name", path);
+        return NULL;
+    }
     g_autofree char *folder = g_path_get_dirname(path);
-    struct writer *writer = g_new0(struct writer, 1);
+    struct recorder *recorder = g_new0(struct recorder, 1);
 
-    writer->catalog = catalog;
-    writer->path = g_strdup(path);
-    writer->draft_path = g_build_filename(folder, ".kprof-bpf-XXXXXX", NULL);
-    writer->events = g_new0(struct inserter, event_table_count());
-    if (!create_draft(writer) || !connect_to(writer, writer->draft_path) ||
-        !check(writer, recording_create_schema(writer->database)) ||
-        !execute(writer, "INSERT INTO recording VALUES (%Q, %lld, %lld, 0, 0, 0)", KPROF_VERSION,
-                 (long long)options->warmup, (long long)options->iterations) ||
-        !begin(writer))
-        return finish(writer, NULL, error);
-    *stream = (struct stream){.sink = {accept_event, writer}, .tick = tick, .finish = finish};
-    return true;
+    recorder->catalog = catalog;
+    recorder->path = g_strdup(path);
+    recorder->draft_path = g_build_filename(folder, ".kprof-bpf-XXXXXX", NULL);
+    recorder->events = g_new0(struct inserter, event_table_count());
+    if (!create_draft(recorder) || !connect_to(recorder, recorder->draft_path) ||
+        !check(recorder, recording_create_schema(recorder->database)) ||
+        !execute(recorder, "INSERT INTO recording VALUES (%Q, %lld, %lld, 0, 0, 0)", KPROF_VERSION,
+                 (long long)warmup, (long long)iterations) ||
+        !begin(recorder)) {
+        recorder_close(recorder, true, error);
+        return NULL;
+    }
+    return recorder;
 }

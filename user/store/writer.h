@@ -1,7 +1,22 @@
+/* Writes events to a recording as they come. */
 #pragma once
 
-#include "output/format.h"
+#include "base/error.h"
+#include "event/event.h"
 
-/* A path_starter. Until its first tick after EVENT_START it writes beside `path`, not to it. */
-bool recording_start(const char *path, const struct catalog *catalog,
-                     const struct model_options *options, struct stream *stream, GError **error);
+struct recorder;
+
+/*
+ * Until its first tick after EVENT_START it writes beside `path`, not to it. `warmup` and
+ * `iterations` are only noted: every event is kept.
+ */
+struct recorder *recorder_open(const char *path, const struct catalog *catalog, uint64_t warmup,
+                               uint64_t iterations, GError **error);
+
+struct sink recorder_sink(struct recorder *recorder);
+
+/* About ten times a second. */
+void recorder_tick(struct recorder *recorder);
+
+/* Frees it, and tells of any failure on the way. A run that is given up replaces no file now. */
+bool recorder_close(struct recorder *recorder, bool is_given_up, GError **error);

@@ -131,6 +131,7 @@ def test_sigkill_loses_nothing_older_than_a_second(tmp_path):
     shutil.copy(path, tmp_path / "alone.kprof")
     saved = report(path)
     assert saved.row("counted")["count"] == total and saved.warns("cut off")
+    assert "cut off" in run("report", path, "--format", "folded").stderr
     assert report(tmp_path / "alone.kprof").row("counted")["count"] == total
 
 

@@ -110,6 +110,15 @@ static void allow_many_files(void)
     }
 }
 
+/* Not every format has a place for them, and a cut-off recording must not pass for a whole one. */
+static void say_warnings(const struct outputs *outputs)
+{
+    g_autoptr(Report) report = outputs_report(outputs, REPORT_TABLE);
+
+    for (guint i = 0; i < report->warnings->len; i++)
+        say("warning: %s", (const char *)report->warnings->pdata[i]);
+}
+
 static int make_report(char *const *paths, struct report_options *options)
 {
     g_autoptr(GError) error = NULL;
@@ -122,8 +131,10 @@ static int make_report(char *const *paths, struct report_options *options)
     struct outputs *outputs = outputs_open(options->output, catalog, &error);
     if (!outputs)
         return say_error(error);
-    bool is_done = replay_send(replay, &options->filter, outputs_sink(outputs), &error) &&
-                   outputs_finish(outputs);
+    bool is_done = replay_send(replay, &options->filter, outputs_sink(outputs), &error);
+    if (is_done && output_options_reserve_stdout(options->output))
+        say_warnings(outputs);
+    is_done = is_done && outputs_finish(outputs);
     outputs_free(outputs);
     if (error)
         return say_error(error);

@@ -178,6 +178,13 @@ def test_without_permission_it_says_sudo(public_folder):
     assert "FAIL  privileges" in doctor.stdout and "sudo" in doctor.stdout
 
 
+def test_a_process_that_cannot_be_read_is_refused(public_folder):
+    few = ["setpriv", "--bounding-set", "-all,+bpf,+perfmon", TOOL, "-d", "0.1", "-p"]
+    with Target(shutil.copy(WORKER, public_folder), "plain", 1, user=NOBODY) as target:
+        result = subprocess.run([*few, str(target.pid)], capture_output=True, text=True)
+    assert_refused(result, 1, "sudo")
+
+
 def test_without_btf_it_names_the_kernel_option():
     script = f"mount -t tmpfs none /sys/kernel/btf && exec {TOOL} -- true"
     result = subprocess.run(["unshare", "-m", "sh", "-c", script], capture_output=True, text=True)

@@ -129,14 +129,10 @@ static void serve_stop(struct launch *launch, pid_t tid, int status)
     if (event == PTRACE_EVENT_STOP || event == PTRACE_EVENT_EXEC) {
         verdict = launch->on_hold(launch->self, tid);
     } else if ((signal == SIGURG || signal == SIGSTOP) && is_from_kernel(tid)) {
-        /* Swapped for a stop with no signal, which our death would not turn into a real one. */
-        if (signal == SIGSTOP) {
-            ptrace(PTRACE_INTERRUPT, tid, 0, 0);
-            ptrace(PTRACE_CONT, tid, 0, 0);
-            return;
-        }
+        /* The kernel has one other reason for SIGURG, a socket's urgent data, and none for SIGSTOP.
+         */
         verdict = launch->on_hold(launch->self, tid);
-        signal = verdict.signal_is_ours ? 0 : signal;
+        signal = verdict.signal_is_ours || signal == SIGSTOP ? 0 : signal;
     }
     ptrace(verdict.lets_go ? PTRACE_DETACH : PTRACE_CONT, tid, 0, signal);
 }

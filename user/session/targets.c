@@ -393,7 +393,11 @@ struct loading targets_loading(struct targets *targets, pid_t tid)
 void targets_release(struct targets *targets, pid_t pid)
 {
     struct traced *traced = find(targets, pid);
+    struct kp_process process;
 
-    if (traced)
-        traced->is_held = false;
+    if (!traced || !tracer_read_process(targets->tools.tracer, pid, &process))
+        return;
+    traced->is_held = false;
+    process.flags &= ~KP_PROCESS_HELD;
+    tracer_change_process(targets->tools.tracer, pid, &process);
 }

@@ -149,14 +149,41 @@ void traced_set_mappings(struct targets *targets, struct traced *traced, GArray 
         attach_plan(targets, traced, fresh->pdata[i]);
 }
 
+/* Fails if none of the files could be opened. */
+static bool check_readable(const struct targets *targets, const struct traced *traced,
+                           const GArray *mappings, GError **error)
+{
+    static const char fix[] = "run it with sudo, or grant CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH";
+    const struct provider_host *host = targets->tools.attach.host;
+    const char *unreadable = NULL;
+    bool has_object = false;
+
+    for (guint i = 0; i < mappings->len; i++) {
+        const struct mapping *mapping = &g_array_index(mappings, struct mapping, i);
+
+        has_object |= mapping->object != NULL;
+        unreadable = unreadable ?: mapping->unreadable;
+    }
+    /* Nor can the files of a process that has just exited or unmapped them be opened. */
+    if (!unreadable || targets->is_counting || !process_live_thread(traced->target.pid))
+        return true;
+    if (!has_object)
+        return fail(error, "no permission to read process %d; %s", traced->target.pid, fix);
+    sink_warn(&host->sink, host->catalog, "%s cannot be opened, and is not traced; %s", unreadable,
+              fix);
+    return true;
+}
+
 bool traced_refresh(struct targets *targets, struct traced *traced, GError **error)
 {
     g_autoptr(GArray) mappings = process_mappings(traced->target.pid, targets->objects, error);
 
     /* A process that has gone keeps its last mappings, for the records that are still to come. */
-    if (mappings && mappings->len)
+    if (!mappings || !check_readable(targets, traced, mappings, error))
+        return false;
+    if (mappings->len)
         traced_set_mappings(targets, traced, mappings);
-    return mappings != NULL;
+    return true;
 }
 
 void traced_end_program(struct targets *targets, struct traced *traced, uint64_t exited_ns)

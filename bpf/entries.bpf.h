@@ -52,7 +52,7 @@ static __always_inline void abandon_top(struct thread *thread, struct frame *fra
     struct kp_spill_key key = parking_key(thread, frame->position);
 
     send_unfinished(frame);
-    if (!thread->goroutine && !(frame->marks & MARK_JUMPED)) {
+    if (!thread->goroutine && !(frame->marks & MARKS_UNTIMED)) {
         has_parked = true;
         bpf_map_update_elem(&parked, &key, frame, BPF_ANY);
     }

@@ -114,7 +114,7 @@ static __always_inline void close_calls(struct thread *thread, const struct pt_r
 }
 
 /* Marks a call whose frame is gone at an indirect jump, which may therefore be a tail call. */
-__noinline int mark_jumped(__u32 outwards)
+__noinline int mark_jumped(__u32 outwards, __u32 mark)
 {
     struct thread *thread = this_thread();
     if (!thread || outwards >= thread->nest.calls)
@@ -123,7 +123,7 @@ __noinline int mark_jumped(__u32 outwards)
 
     if (!frame || frame->position != thread->position || frame->hook.flags & KP_HOOK_RETURN_PROBE)
         return false;
-    frame->marks |= MARK_JUMPED;
+    frame->marks |= mark;
     return true;
 }
 
@@ -137,10 +137,14 @@ __noinline int on_jump(__u32 roles, __u32 hook, __u32 tail_callee)
         thread->nest.jump_is_loop = roles & KP_SITE_LOOP;
         thread->nest.jump_callee = roles & KP_SITE_LOOP ? hook : tail_callee;
         thread->nest.jump_position = thread->position;
-        return 0;
     }
+    if (!(roles & KP_SITE_UNKNOWN_JUMP))
+        return 0;
+    __u32 mark = roles & KP_SITE_TAIL_CALL ? MARK_VIA_PLT : MARK_JUMPED;
+
     prune_calls(thread, true);
-    for (__u32 outwards = 0; outwards < MAX_CHAINED_TAIL_CALLS && mark_jumped(outwards); outwards++)
+    for (__u32 outwards = 0; outwards < MAX_CHAINED_TAIL_CALLS && mark_jumped(outwards, mark);
+         outwards++)
         continue;
     return 0;
 }

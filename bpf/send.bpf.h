@@ -80,7 +80,7 @@ __noinline int send_call(struct frame *frame)
 
 static __always_inline void send_unfinished(struct frame *frame)
 {
-    frame->call.header.flags = frame->marks & MARK_JUMPED ? KP_CALL_UNTIMED : KP_CALL_UNFINISHED;
+    frame->call.header.flags = frame->marks & MARKS_UNTIMED ? KP_CALL_UNTIMED : KP_CALL_UNFINISHED;
     if (!(frame->marks & MARK_SILENT))
         send_call(frame);
 }

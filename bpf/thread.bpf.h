@@ -19,7 +19,10 @@ enum frame_marks {
     MARK_JUMPED = 1,      /* it has taken a jump that may have left the function */
     MARK_PATH_STORED = 2, /* the map of paths has its `path` */
     MARK_SILENT = 4,      /* a span that is not to be reported: begun in a pause, or closed */
+    MARK_VIA_PLT = 8,     /* it has tail-called probed code, unless another library stands in */
 };
+
+#define MARKS_UNTIMED (MARK_JUMPED | MARK_VIA_PLT)
 
 struct frame {
     struct kp_call call; /* first, so that user space can read a spilled frame as a call */

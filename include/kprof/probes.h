@@ -113,6 +113,7 @@ struct kp_hook {
     __u32 family;
 };
 
+/* A tail call through the PLT to the same file is both a TAIL_CALL and an UNKNOWN_JUMP. */
 enum kp_site_roles {
     KP_SITE_ENTRY = 1,
     KP_SITE_RETURN = 2,        /* a return instruction */

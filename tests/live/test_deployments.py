@@ -211,6 +211,13 @@ def test_a_started_command_loses_no_call(program, mode, expected):
     assert not report.warns("missed")
 
 
+def test_a_started_command_loses_no_call_when_perf_events_change_thread():
+    command = [WORKER, "main-exits-first", 100]
+    report = trace_command(["-f", "work", "--perf-events"], command, **NO_INPUT)
+    assert count(report) == 100
+    assert not report.warns("missed")
+
+
 @pytest.mark.parametrize("mode", ["plugin", "plugin-without-signals"])
 def test_a_started_command_loses_no_call_of_a_late_library(mode):
     report = trace_command(["-f", "plugin_work"], [WORKER, mode, 100, PLUGIN], **NO_INPUT)

@@ -107,10 +107,9 @@ void attachments_update(struct attachments *attachments)
     g_hash_table_foreach(attachments->by_plan, attach_if_changed, attachments);
 }
 
-void attachments_renew(struct attachments *attachments)
+void attachments_renew(struct attachments *attachments, pid_t anchor)
 {
-    if (attachments->reach.pid)
-        attachments->reach.anchor = process_live_thread(attachments->reach.pid);
+    attachments->reach.anchor = anchor;
     g_hash_table_foreach(attachments->by_plan, attach_again, attachments);
 }
 

@@ -21,8 +21,8 @@ bool attachments_add(struct attachments *attachments, struct plan *plan);
 /* Takes out the probes of dropped hooks, without a gap for the others. */
 void attachments_update(struct attachments *attachments);
 
-/* Attaches everything anew, by way of a thread that is alive now. */
-void attachments_renew(struct attachments *attachments);
+/* Attaches a process's plans anew, tied to this thread of it. */
+void attachments_renew(struct attachments *attachments, pid_t anchor);
 
 /* The thread that the probes are tied to. */
 pid_t attachments_anchor(const struct attachments *attachments);

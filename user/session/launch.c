@@ -18,8 +18,7 @@ struct launch {
     int channel; /* a byte lets the child go on; back comes its reason if it cannot exec */
     int status;
     int first_stop; /* the wait status of its exec, until that is served */
-    hold_handler *on_hold;
-    void *self;
+    struct hold_handlers handlers;
 };
 
 bool command_check(const struct command *command, GError **error)
@@ -74,7 +73,7 @@ G_NORETURN static void run_child(const struct command *command, int channel)
     _exit(STATUS_FAILED);
 }
 
-struct launch *launch_prepare(const struct command *command, hold_handler *on_hold, void *self,
+struct launch *launch_prepare(const struct command *command, struct hold_handlers handlers,
                               GError **error)
 {
     int ends[2];
@@ -90,10 +89,10 @@ struct launch *launch_prepare(const struct command *command, hold_handler *on_ho
     }
     close(ends[1]);
     struct launch *launch = g_new(struct launch, 1);
-    *launch = (struct launch){pid, ends[0], -1, 0, on_hold, self};
+    *launch = (struct launch){pid, ends[0], -1, 0, handlers};
     if (ptrace(PTRACE_SEIZE, pid, 0,
-               PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE |
-                   PTRACE_O_TRACEEXEC) == 0)
+               PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC |
+                   (handlers.on_thread_exit ? PTRACE_O_TRACEEXIT : 0)) == 0)
         return launch;
     fail(error,
          "cannot hold the command while it gets its probes (ptrace: %s); start it yourself "
@@ -126,12 +125,14 @@ static void serve_stop(struct launch *launch, pid_t tid, int status)
         ptrace(PTRACE_LISTEN, tid, 0, 0);
         return;
     }
-    if (event == PTRACE_EVENT_STOP || event == PTRACE_EVENT_EXEC) {
-        verdict = launch->on_hold(launch->self, tid);
+    if (event == PTRACE_EVENT_EXIT) {
+        launch->handlers.on_thread_exit(launch->handlers.self, tid);
+    } else if (event == PTRACE_EVENT_STOP || event == PTRACE_EVENT_EXEC) {
+        verdict = launch->handlers.on_new_code(launch->handlers.self, tid);
     } else if ((signal == SIGURG || signal == SIGSTOP) && is_from_kernel(tid)) {
         /* The kernel has one other reason for SIGURG, a socket's urgent data, and none for SIGSTOP.
          */
-        verdict = launch->on_hold(launch->self, tid);
+        verdict = launch->handlers.on_new_code(launch->handlers.self, tid);
         signal = verdict.signal_is_ours || signal == SIGSTOP ? 0 : signal;
     }
     ptrace(verdict.lets_go ? PTRACE_DETACH : PTRACE_CONT, tid, 0, signal);

@@ -28,15 +28,19 @@ struct verdict {
     bool lets_go;        /* stop ptracing this process */
 };
 
-/* Called with the thread stopped. */
-typedef struct verdict hold_handler(void *self, pid_t tid);
+/* Each is called with the thread stopped. */
+struct hold_handlers {
+    struct verdict (*on_new_code)(void *self, pid_t tid);
+    void (*on_thread_exit)(void *self, pid_t tid); /* NULL spares threads that stop */
+    void *self;
+};
 
 struct launch;
 
 bool command_check(const struct command *command, GError **error);
 
 /* Forks a child that waits for launch_release. */
-struct launch *launch_prepare(const struct command *command, hold_handler *on_hold, void *self,
+struct launch *launch_prepare(const struct command *command, struct hold_handlers handlers,
                               GError **error);
 pid_t launch_pid(const struct launch *launch);
 

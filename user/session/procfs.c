@@ -5,6 +5,7 @@
 #include <linux/magic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -42,6 +43,23 @@ char *procfs_name(pid_t pid)
     }
     name[strlen(name) - 1] = '\0';
     return name;
+}
+
+pid_t procfs_heir(pid_t pid, pid_t tid)
+{
+    g_autofree char *call = read_entry(tid, "syscall");
+    g_autofree char *folder = g_strdup_printf("/proc/%d/task", pid);
+    g_autoptr(GDir) threads = g_dir_open(folder, 0, NULL);
+
+    if (!call || strtol(call, NULL, 10) != SYS_exit)
+        return 0;
+    for (const char *name = NULL; threads && (name = g_dir_read_name(threads));) {
+        pid_t thread = (pid_t)strtol(name, NULL, 10);
+
+        if (thread != tid && process_live_thread(thread) == thread)
+            return thread;
+    }
+    return 0;
 }
 
 char *procfs_cgroup_folder(const char *path, GError **error)

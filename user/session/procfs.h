@@ -11,6 +11,9 @@ bool procfs_resolve(pid_t id, pid_t *pid, GError **error);
 /* Its short name, or "?" once it has gone. Free with g_free. */
 char *procfs_name(pid_t pid);
 
+/* A thread that will outlive `tid`, which is held on its way out; 0 if the process ends with it. */
+pid_t procfs_heir(pid_t pid, pid_t tid);
+
 /* The folder of a cgroup that is given as a folder, or as /proc/PID/cgroup writes it. */
 char *procfs_cgroup_folder(const char *path, GError **error);
 

@@ -95,7 +95,7 @@ static void sample_if_idle(struct session *session)
     session->has_chosen_sampling = true;
 }
 
-static struct verdict on_hold(void *self, pid_t tid)
+static struct verdict on_new_code(void *self, pid_t tid)
 {
     struct session *session = self;
 
@@ -111,6 +111,11 @@ static struct verdict on_hold(void *self, pid_t tid)
     if (lets_go)
         targets_release(session->targets, tid);
     return (struct verdict){loading.awaits_probes, lets_go};
+}
+
+static void on_thread_exit(void *self, pid_t tid)
+{
+    targets_hand_over(((struct session *)self)->targets, tid);
 }
 
 static void add_processes_in_scope(struct session *session)
@@ -136,7 +141,10 @@ static bool add_targets(struct session *session, GError **error)
             return false;
     if (!options->command.arguments)
         return true;
-    session->launch = launch_prepare(&options->command, on_hold, session, error);
+    /* Only perf events end with a thread. */
+    struct hold_handlers handlers = {
+        on_new_code, tracer_uses_uprobe_multi(session->tracer) ? NULL : on_thread_exit, session};
+    session->launch = launch_prepare(&options->command, handlers, error);
     return session->launch &&
            targets_add(session->targets, launch_pid(session->launch),
                        KP_PROCESS_FOLLOW | KP_PROCESS_HELD, error) &&

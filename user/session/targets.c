@@ -117,13 +117,13 @@ void targets_begin(struct targets *targets)
             traced_refresh(targets, traced, NULL);
 }
 
-static void renew_probes(struct targets *targets, struct traced *traced)
+static void renew_probes(struct targets *targets, struct traced *traced, pid_t anchor)
 {
     struct kp_process process;
 
     if (!traced->attachments)
         return;
-    attachments_renew(traced->attachments);
+    attachments_renew(traced->attachments, anchor);
     if (!tracer_read_process(targets->tools.tracer, traced->target.pid, &process))
         return;
     process.anchor = (uint32_t)attachments_anchor(traced->attachments);
@@ -172,7 +172,7 @@ static void on_exec(struct targets *targets, struct traced *traced,
     g_free(traced->name);
     traced->name = g_strdup(name);
     if (record->header.flags & KP_EXEC_BY_WORKER) {
-        renew_probes(targets, traced);
+        renew_probes(targets, traced, process_live_thread(traced->target.pid));
         if (targets->sampler)
             sampler_remove_process(targets->sampler, traced->target.pid);
     }
@@ -188,7 +188,7 @@ static void on_anchor_exit(struct targets *targets, struct traced *traced)
                    (!tracer_uses_uprobe_multi(targets->tools.tracer) ||
                     attachments_anchor(traced->attachments) != traced->target.pid);
 
-    renew_probes(targets, traced);
+    renew_probes(targets, traced, process_live_thread(traced->target.pid));
     if (has_gap)
         warn(targets, "the thread that held the probes exited; calls made while they moved to "
                       "another may have been missed");
@@ -275,7 +275,7 @@ static void relieve_untraced_child(struct targets *targets, struct traced *trace
         return;
     traced->untraced_child_ns = 0;
     if (tracer_uses_uprobe_multi(targets->tools.tracer) && kill(traced->untraced_child, 0) == 0)
-        renew_probes(targets, traced);
+        renew_probes(targets, traced, process_live_thread(traced->target.pid));
 }
 
 void targets_tick(struct targets *targets, uint64_t now_ns)
@@ -400,4 +400,16 @@ void targets_release(struct targets *targets, pid_t pid)
     traced->is_held = false;
     process.flags &= ~KP_PROCESS_HELD;
     tracer_change_process(targets->tools.tracer, pid, &process);
+}
+
+void targets_hand_over(struct targets *targets, pid_t tid)
+{
+    EACH_TRACED (targets, traced) {
+        pid_t heir = traced->attachments && attachments_anchor(traced->attachments) == tid
+                         ? procfs_heir(traced->target.pid, tid)
+                         : 0;
+
+        if (heir)
+            renew_probes(targets, traced, heir);
+    }
 }

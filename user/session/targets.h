@@ -71,3 +71,6 @@ struct loading targets_loading(struct targets *targets, pid_t tid);
 
 /* The process is no longer held while its code gets probes. */
 void targets_release(struct targets *targets, pid_t pid);
+
+/* The thread is held on its way out; probes that are tied to it move to another, without a gap. */
+void targets_hand_over(struct targets *targets, pid_t tid);

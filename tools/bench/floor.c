@@ -14,7 +14,7 @@
 static int counting_program(int counter, bool is_multi)
 {
     const struct bpf_insn code[] = {
-        {BPF_LD | BPF_DW | BPF_IMM, BPF_REG_1, BPF_PSEUDO_MAP_VALUE, 0, counter},
+        {BPF_LD | BPF_DW, BPF_REG_1, BPF_PSEUDO_MAP_VALUE, 0, counter},
         {0},
         {BPF_LDX | BPF_DW | BPF_MEM, BPF_REG_0, BPF_REG_1, 0, 0},
         {BPF_ALU64 | BPF_ADD, BPF_REG_0, 0, 0, 1},

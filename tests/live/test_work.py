@@ -33,6 +33,14 @@ def test_formulas_read_registers_the_stack_and_the_result():
     assert row["gbps"] == pytest.approx(15_000 / row["host"]["total_ns"], rel=1e-3)
 
 
+def test_traffic_that_no_formula_gives_is_null():
+    report = trace_attached(["--read-bytes", "multiply=arg6"], [build("work/functions.c")])
+    row = report.row("multiply")
+
+    assert (row["read_bytes"], row["write_bytes"], row["write_gbps"]) == (10_000, None, None)
+    assert row["gbps"] == row["read_gbps"] > 0
+
+
 def test_formulas_that_give_nothing_are_warned_of():
     options = ["--flops", "multiply=0-1", "--flops", "multiplyy=1", "--read-bytes", "main=items"]
     report = trace_attached(options, [build("work/functions.c")])

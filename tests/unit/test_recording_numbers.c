@@ -65,9 +65,10 @@ static void enums_keep_their_numbers(void **state G_GNUC_UNUSED)
 
 static void flags_keep_their_bits(void **state G_GNUC_UNUSED)
 {
-    static const enum call_flags flags[] = {CALL_UNFINISHED, CALL_UNTIMED,     CALL_RESUMED,
-                                            CALL_FAILED,     CALL_BLOCKING,    CALL_HAS_BYTES,
-                                            CALL_HAS_FLOPS,  CALL_HAS_TRAFFIC, CALL_ASYNCHRONOUS};
+    static const enum call_flags flags[] = {
+        CALL_UNFINISHED,   CALL_UNTIMED,       CALL_RESUMED,       CALL_FAILED,
+        CALL_BLOCKING,     CALL_HAS_BYTES,     CALL_HAS_FLOPS,     CALL_HAS_TRAFFIC,
+        CALL_ASYNCHRONOUS, CALL_READS_UNKNOWN, CALL_WRITES_UNKNOWN};
 
     for (size_t bit = 0; bit < G_N_ELEMENTS(flags); bit++)
         assert_int_equal(flags[bit], 1U << bit);

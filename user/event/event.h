@@ -43,7 +43,23 @@ enum call_flags {
     CALL_HAS_TRAFFIC = 128, /* read_bytes and write_bytes */
     /* It only queued its work, so a rate may come from device time alone. */
     CALL_ASYNCHRONOUS = 256,
+    /* With CALL_HAS_TRAFFIC: that half of it was not given, and stands as 0. */
+    CALL_READS_UNKNOWN = 512,
+    CALL_WRITES_UNKNOWN = 1024,
 };
+
+#define WORK_FLAGS                                                                                 \
+    (CALL_HAS_BYTES | CALL_HAS_FLOPS | CALL_HAS_TRAFFIC | CALL_READS_UNKNOWN | CALL_WRITES_UNKNOWN)
+
+static inline bool knows_reads(uint32_t flags)
+{
+    return flags & CALL_HAS_TRAFFIC && !(flags & CALL_READS_UNKNOWN);
+}
+
+static inline bool knows_writes(uint32_t flags)
+{
+    return flags & CALL_HAS_TRAFFIC && !(flags & CALL_WRITES_UNKNOWN);
+}
 
 struct work {
     uint64_t bytes; /* a transfer's size */

@@ -270,7 +270,7 @@ void tracker_enqueue(struct tracker *tracker, const struct enqueue *enqueue)
         .enqueued_ns = call->time_ns,
         .work = call->call.work,
         .command = call->call.command,
-        .flags = call->call.flags & (CALL_HAS_BYTES | CALL_HAS_FLOPS | CALL_HAS_TRAFFIC),
+        .flags = call->call.flags & WORK_FLAGS,
         .queue = enqueue->queue->id,
         .shape = call->call.shape,
     };

@@ -60,6 +60,10 @@ void work_fill_row(struct row *row, const struct work_sum *asked, const struct w
     rates->write_gbps = ratio((double)timed->work.write_bytes, (double)timed->traffic_ns);
     rates->gbps = timed->bytes_ns ? ratio((double)timed->work.bytes, (double)timed->bytes_ns)
                                   : rates->read_gbps + rates->write_gbps;
+    if (!knows_reads(row->work_flags))
+        rates->read_gbps = NAN;
+    if (!knows_writes(row->work_flags))
+        rates->write_gbps = NAN;
     rates->gflops = ratio(timed->work.flops, (double)timed->flops_ns);
     rates->flops_per_byte = ratio(both->flops_with_traffic, (double)both->traffic_with_flops);
 }

@@ -3,8 +3,6 @@
 
 #include "model/report.h"
 
-#define WORK_FLAGS (CALL_HAS_BYTES | CALL_HAS_FLOPS | CALL_HAS_TRAFFIC)
-
 struct work_sum {
     uint32_t flags;
     struct work work;

@@ -83,13 +83,12 @@ static void put_identity(struct line *line, const struct row *row)
 
 static void put_work(struct line *line, const struct row *row)
 {
-    bool has_traffic = row->work_flags & CALL_HAS_TRAFFIC;
 
-    put_count(line, "bytes", has_traffic || row->work_flags & CALL_HAS_BYTES, row->work.bytes);
+    put_count(line, "bytes", row->work_flags & CALL_HAS_BYTES, row->work.bytes);
     put_number(line, "gbps", row->rates.gbps);
     put_number(line, "at_least_gbps", row->rates.at_least_gbps);
-    put_count(line, "read_bytes", has_traffic, row->work.read_bytes);
-    put_count(line, "write_bytes", has_traffic, row->work.write_bytes);
+    put_count(line, "read_bytes", knows_reads(row->work_flags), row->work.read_bytes);
+    put_count(line, "write_bytes", knows_writes(row->work_flags), row->work.write_bytes);
     put_number(line, "flops", row->work_flags & CALL_HAS_FLOPS ? row->work.flops : NAN);
     put_number(line, "gflops", row->rates.gflops);
     put_count(line, "heap_allocations", row->heap.is_measured, row->heap.allocations);

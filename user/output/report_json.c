@@ -123,14 +123,13 @@ static void write_split(struct json *json, const struct row *row, unsigned split
 static void write_work(struct json *json, const struct row *row)
 {
     const struct rates *rates = &row->rates;
-    bool has_traffic = row->work_flags & CALL_HAS_TRAFFIC;
 
     json_text(json, "direction", direction_name(row->operation->direction));
     json_count_if(json, "bytes", row->work_flags & CALL_HAS_BYTES, row->work.bytes);
     json_number(json, "gbps", rates->gbps);
     json_number(json, "at_least_gbps", rates->at_least_gbps);
-    json_count_if(json, "read_bytes", has_traffic, row->work.read_bytes);
-    json_count_if(json, "write_bytes", has_traffic, row->work.write_bytes);
+    json_count_if(json, "read_bytes", knows_reads(row->work_flags), row->work.read_bytes);
+    json_count_if(json, "write_bytes", knows_writes(row->work_flags), row->work.write_bytes);
     json_number(json, "read_gbps", rates->read_gbps);
     json_number(json, "write_gbps", rates->write_gbps);
     json_number(json, "flops", row->work_flags & CALL_HAS_FLOPS ? row->work.flops : NAN);

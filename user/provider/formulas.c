@@ -78,6 +78,9 @@ uint32_t work_formulas_flags(const struct work_formulas *formulas)
 
     for (enum quantity quantity = 0; quantity < QUANTITY_COUNT; quantity++)
         flags |= formulas->of[quantity] ? earned_flags[quantity] : 0;
+    if (flags & CALL_HAS_TRAFFIC)
+        flags |= (formulas->of[QUANTITY_READ_BYTES] ? 0 : CALL_READS_UNKNOWN) |
+                 (formulas->of[QUANTITY_WRITE_BYTES] ? 0 : CALL_WRITES_UNKNOWN);
     return flags;
 }
 

@@ -128,7 +128,7 @@ function treeSection({ call_tree: nodes }) {
 }
 
 function ratesSection({ operations }) {
-  const rows = operations.filter((row) => (row.flops ?? row.read_bytes) != null);
+  const rows = operations.filter((row) => (row.flops ?? row.read_bytes ?? row.write_bytes) != null);
   const columns = [
     titleColumn("Name"),
     column("GFLOP/s", (row) => row.gflops, show.number),

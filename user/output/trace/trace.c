@@ -171,10 +171,10 @@ static void write_work(struct trace *trace, uint32_t flags, const struct work *w
 {
     if (flags & CALL_HAS_BYTES)
         json_count(trace->json, "bytes", work->bytes);
-    if (flags & CALL_HAS_TRAFFIC) {
+    if (knows_reads(flags))
         json_count(trace->json, "read_bytes", work->read_bytes);
+    if (knows_writes(flags))
         json_count(trace->json, "write_bytes", work->write_bytes);
-    }
     if (flags & CALL_HAS_FLOPS)
         json_number(trace->json, "flops", work->flops);
     if (shape)

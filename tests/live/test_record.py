@@ -100,6 +100,11 @@ def test_a_commands_status_is_passed_on(script, status):
     assert report["processes"][0]["name"] == "sh"
 
 
+def test_overhead_is_estimated_for_probes_and_not_for_samples():
+    assert 0 < trace_attached(["-f", "work"], [WORKER, "plain", 1000])["overhead"] <= 1
+    assert trace_attached([], [WORKER, "naps", 10])["overhead"] is None
+
+
 def test_a_command_is_ended_with_the_run():
     report = trace_command(["-d", "100ms"], ["sleep", "1000"])
     assert not Path(f"/proc/{report['processes'][0]['pid']}").exists()

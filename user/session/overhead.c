@@ -49,12 +49,15 @@ void session_watch_overhead(struct session *session, uint64_t now_ns)
     g_autoptr(GPtrArray) names = g_ptr_array_new();
     uint64_t cpu_ns = targets_cpu_ns(session->targets);
     uint64_t elapsed_ns = MAX(now_ns - session->last_tick_ns, cpu_ns);
-    uint64_t probes_ns = budget_review(session->budget, elapsed_ns, victims);
+    uint64_t lost_ns = budget_review(session->budget, elapsed_ns, victims) + session->held_ns;
 
-    sink_send(&session->host.sink,
-              &(struct event){.type = EVENT_OVERHEAD,
-                              .time_ns = now_ns,
-                              .overhead = {MIN(probes_ns, elapsed_ns), elapsed_ns}});
+    session->held_ns = 0;
+    /* What samples cost is not estimated, so a run with nothing else has no figure. */
+    if (!session->is_sampling || targets_have_hooks(session->targets))
+        sink_send(&session->host.sink,
+                  &(struct event){.type = EVENT_OVERHEAD,
+                                  .time_ns = now_ns,
+                                  .overhead = {MIN(lost_ns, elapsed_ns), elapsed_ns}});
     for (guint i = 0; i < victims->len && !session->is_stopped; i++)
         drop_with_family(session, g_array_index(victims, uint32_t, i), names);
     if (!names->len)

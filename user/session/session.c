@@ -102,6 +102,7 @@ static struct verdict on_new_code(void *self, pid_t tid)
     /* The report is closed, and no hook is left that could have sent a signal since. */
     if (session->is_finished)
         return (struct verdict){.lets_go = true};
+    uint64_t since_ns = monotonic_ns();
     drain(session);
     struct loading loading = targets_loading(session->targets, tid);
     if (loading.has_started && !session->is_stopped)
@@ -110,6 +111,7 @@ static struct verdict on_new_code(void *self, pid_t tid)
                    (loading.has_started && session->options.no_ptrace);
     if (lets_go)
         targets_release(session->targets, tid);
+    session->held_ns += monotonic_ns() - since_ns;
     return (struct verdict){loading.awaits_probes, lets_go};
 }
 

@@ -26,6 +26,7 @@ struct session {
     struct launch *launch;
 
     uint64_t last_tick_ns;
+    uint64_t held_ns; /* for which a command has waited since then */
     uint64_t last_scan_ns;
     bool has_chosen_sampling;
     bool is_sampling;

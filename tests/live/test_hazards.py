@@ -159,6 +159,18 @@ def test_tail_calls_are_timed_to_their_end_or_not_at_all(program):
             assert row["untimed"] == 10
 
 
+EXPORTS = build("hazards/exports.c", "-shared", "-fPIC", name="libexports.so")
+
+
+@builds("interposing.c", ["gcc"], EXPORTS)
+def test_tail_calls_through_the_plt(program):
+    report = trace(program, "to_*", "hooked")
+    assert_calls(report, {"to_hooked": (10, 0), "to_unhooked": (10, 0), "hooked": (10, 0)})
+    assert all(report.row(name)["host"]["min_ns"] >= MS for name in ["to_hooked", "to_unhooked"])
+    replaced = report.row("to_replaced")
+    assert (replaced["count"], replaced["untimed"], replaced["unfinished"]) == (10, 10, 0)
+
+
 @builds("assembly.c", ["gcc", "gcc -fno-pie -no-pie"])
 def test_assembly(program):
     report = trace(program, *ASSEMBLY, *REFUSED)

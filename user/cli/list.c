@@ -131,7 +131,7 @@ static char *describe_placement(const struct placement *placement)
         entries += (site->roles & KP_SITE_ENTRY) != 0;
         exits += (site->roles & (KP_SITE_RETURN | KP_SITE_UNKNOWN_JUMP)) != 0;
         is_stepped |= (site->roles & KP_SITE_ENTRY) && !site->is_emulated;
-        may_lose_end |= (site->roles & KP_SITE_UNKNOWN_JUMP) != 0;
+        may_lose_end |= (site->roles & KP_SITE_UNKNOWN_JUMP) && !(site->roles & KP_SITE_TAIL_CALL);
     }
     g_string_append(text, is_stepped ? "stepped entry" : "emulated entry");
     if (entries > 1)

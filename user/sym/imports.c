@@ -2,8 +2,8 @@
 
 #include "sym/object_private.h"
 
-/* Longer names are cut; none that we look for is. */
-#define NAME_BYTES 64
+/* Longer names are cut, and then match nothing. */
+#define NAME_BYTES 1024
 #define BATCH 1024
 
 static uint64_t bit_of(const char *name, const char *const *names, size_t count)

@@ -1,8 +1,10 @@
 #include "sym/placement.h"
 
+#include "sym/code.h"
 #include "sym/entry.h"
 #include "sym/flow.h"
 #include "sym/go.h"
+#include "sym/imports.h"
 #include "sym/names.h"
 #include "sym/return_probe.h"
 
@@ -52,7 +54,7 @@ static void add_role(struct plan *plan, const struct departure *departure, uint8
         return;
     site->roles |= role;
     site->condition = departure->condition;
-    site->target = role == KP_SITE_TAIL_CALL ? departure->target : 0;
+    site->target = role & KP_SITE_TAIL_CALL ? departure->target : 0;
 }
 
 /* A jump from one implementation of an IFUNC to another is no new call either. */
@@ -118,20 +120,39 @@ static bool follow(struct plan *plan, uint64_t target)
     return true;
 }
 
+/* The function of this very file that a PLT entry leads to, unless another file's takes its place.
+ */
+static uint64_t behind_stub(struct object *object, uint64_t stub)
+{
+    uint64_t slot = stub ? code_stub_slot(object, stub) : 0;
+    const char *name = slot ? import_in_slot(object, slot) : NULL;
+    struct symbol symbol;
+
+    return name && object_find_export(object, name, &symbol) && !symbol.is_ifunc ? symbol.address
+                                                                                 : 0;
+}
+
+static uint8_t role_of_exit(struct plan *plan, struct departure *exit)
+{
+    if (exit->kind == DEPARTURE_RETURN)
+        return KP_SITE_RETURN;
+    if (exit->kind == DEPARTURE_JUMP)
+        return follow(plan, exit->target) ? KP_SITE_TAIL_CALL : KP_SITE_UNKNOWN_JUMP;
+    exit->target = behind_stub(plan->object, exit->target);
+    return KP_SITE_UNKNOWN_JUMP |
+           (exit->target && follow(plan, exit->target) ? KP_SITE_TAIL_CALL : 0);
+}
+
 static bool add_exits(struct plan *plan, const struct flow *flow, bool is_own, GError **error)
 {
     for (guint i = 0; i < flow->departures->len; i++) {
-        const struct departure *exit = &g_array_index(flow->departures, struct departure, i);
-        uint8_t role = KP_SITE_UNKNOWN_JUMP;
+        struct departure exit = g_array_index(flow->departures, struct departure, i);
 
-        if (exit->kind == DEPARTURE_BACK)
+        if (exit.kind == DEPARTURE_BACK)
             continue;
-        if (exit->kind == DEPARTURE_RETURN)
-            role = KP_SITE_RETURN;
-        else if (exit->kind == DEPARTURE_JUMP && follow(plan, exit->target))
-            role = KP_SITE_TAIL_CALL;
-        if (exit->can_probe)
-            add_role(plan, exit, role, is_own);
+        uint8_t role = role_of_exit(plan, &exit);
+        if (exit.can_probe)
+            add_role(plan, &exit, role, is_own);
         else if (role != KP_SITE_TAIL_CALL)
             return fail(error, "it leaves by a jump that can be neither followed nor probed");
     }

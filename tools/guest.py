@@ -177,7 +177,7 @@ def main() -> int:
     command = options.run
     if options.tests:
         arguments = ["-p", "no:cacheprovider", "--color=no", *options.tests]
-        paths += [*build_fixtures(arguments), *python_files(), ROOT / "pyproject.toml"]
+        paths += [*build_fixtures(arguments), *python_files()]
         paths += [LIVE, ROOT / "tests" / "fixtures", ROOT / "include"]
         command = shlex.join([str(PYTHON), "-m", "pytest", *arguments])
     images = [kernel_image(series) for series in options.series]

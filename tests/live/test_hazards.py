@@ -2,6 +2,7 @@
 
 Each program is traced once. It must print what it prints untraced, and each function's calls must
 be those that its source makes. The guests of `make test-kernels` leave out the "extra" builds.
+With -rdynamic a function's callers are unknown, so its own exits are probed instead of theirs.
 """
 
 import functools
@@ -28,6 +29,8 @@ FLOW = {
     "is_odd": (50, 0),
     "jumps_out": (200, 100),
     "jumped_over": (200, 100),
+    "jumps_to_its_return": (200, 100),
+    "is_called_both_ways": (140, 0),
     "sets_jump": (200, 0),
     "has_cold_part": (70, 0),
     "switches": (70, 0),
@@ -89,12 +92,14 @@ flow_builds = builds(
     "flow.c",
     [
         "gcc -O2",
+        "gcc -O2 -rdynamic",
         "gcc -O0",
         "gcc -Os -fno-plt -fstack-protector-all",
         "gcc -O3 -fcf-protection -fno-pie -no-pie",
         "gcc -O2 -fno-omit-frame-pointer -fpatchable-function-entry=5",
         "clang -O0",
         "clang -O2",
+        "clang -O2 -rdynamic",
         "clang -O3 -fcf-protection -mbranches-within-32B-boundaries",
     ],
     "-lm",
@@ -173,13 +178,17 @@ def test_tail_calls_through_the_plt(program):
 
 @builds("assembly.c", ["gcc", "gcc -fno-pie -no-pie"])
 def test_assembly(program):
-    report = trace(program, *ASSEMBLY, *REFUSED)
+    report = trace(program, *ASSEMBLY, *REFUSED, "skips_argument")
     assert_calls(report, ASSEMBLY)
+    assert report.row("skips_argument")["count"] == 10
     for name in REFUSED:
         assert report.warns(name) and not report.rows(name)
 
 
-@builds("unwinding.cpp", ["g++ -O2", "g++ -O0", "g++ -O3 -static", "clang++ -O0", "clang++ -O2"])
+@builds(
+    "unwinding.cpp",
+    ["g++ -O2", "g++ -O2 -rdynamic", "g++ -O0", "g++ -O3 -static", "clang++ -O0", "clang++ -O2"],
+)
 def test_exceptions_and_cancellation(program):
     report = trace(program, *UNWINDING)
     assert "unlocked 1" in report.printed

@@ -19,7 +19,8 @@ def listed(*arguments):
 
 
 def test_says_how_each_function_would_be_probed():
-    functions = listed(build("hazards/flow.c", "-lm"))
+    assert "1 caller site" in listed(build("hazards/flow.c", "-lm"))["sets_jump"]
+    functions = listed(build("hazards/flow.c", "-rdynamic", "-lm"))
     assert "return probe" in functions["leaf"] and "return probe" in functions["calls_leaf"]
     assert "exit site" in functions["recursive"] and "it is recursive" in functions["recursive"]
     assert "return address" in functions["names_caller"]

@@ -122,6 +122,7 @@ static char *describe_placement(const struct placement *placement)
     GString *text = g_string_new(NULL);
     unsigned entries = 0;
     unsigned exits = 0;
+    unsigned callers = 0;
     bool is_stepped = false;
     bool may_lose_end = false;
 
@@ -130,6 +131,7 @@ static char *describe_placement(const struct placement *placement)
 
         entries += (site->roles & KP_SITE_ENTRY) != 0;
         exits += (site->roles & (KP_SITE_RETURN | KP_SITE_UNKNOWN_JUMP)) != 0;
+        callers += (site->roles & KP_SITE_AFTER_CALL) != 0;
         is_stepped |= (site->roles & KP_SITE_ENTRY) && !site->is_emulated;
         may_lose_end |= (site->roles & KP_SITE_UNKNOWN_JUMP) && !(site->roles & KP_SITE_TAIL_CALL);
     }
@@ -138,12 +140,15 @@ static char *describe_placement(const struct placement *placement)
         g_string_append_printf(text, " (%u implementations)", entries);
     if (placement->uses_return_probe)
         g_string_append(text, ", return probe");
+    else if (callers)
+        g_string_append_printf(text, ", %u caller site%s: %s", callers, callers == 1 ? "" : "s",
+                               placement->reason);
     else if (!exits)
         g_string_append(text, ", never returns");
     else
         g_string_append_printf(text, ", %u exit site%s: %s", exits, exits == 1 ? "" : "s",
                                placement->reason);
-    if (may_lose_end)
+    if (may_lose_end && !callers)
         g_string_append(text, "; some calls may go untimed");
     return g_string_free(text, FALSE);
 }

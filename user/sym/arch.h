@@ -69,6 +69,7 @@ struct instruction {
     bool writes_memory;
     bool changes_stack_pointer;
     bool changes_saved_register;
+    bool changes_result;
     bool changes_goroutine;
     bool minds_return_address; /* reads it, gives its place away, or leaves the stack */
 };
@@ -86,6 +87,13 @@ bool arch_decode(const uint8_t *bytes, size_t size, uint64_t address, bool has_f
 
 /* Where the bytes would jump to if a direct jump began at them, or 0. Far quicker than decoding. */
 uint64_t arch_apparent_jump(const uint8_t *bytes, size_t size, uint64_t address);
+
+/* Likewise for a call, a far jump or (as INSTRUCTION_PLAIN) an operand; `target` is 0 for none. */
+enum instruction_kind arch_apparent_reference(const uint8_t *bytes, size_t size, uint64_t address,
+                                              uint64_t *target);
+
+/* The kernel does not update a shadow stack when it runs a probed call. */
+bool arch_may_use_shadow_stack(struct object *object);
 
 /* How unwind rules say that the stack pointer is at the return address. */
 #define ARCH_DWARF_STACK_POINTER 7

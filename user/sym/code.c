@@ -77,12 +77,18 @@ bool code_is_in_step(struct code *code, uint64_t address)
     return code_holds(code, address) && (*code_marks(code, address) & BYTE_IN_STEP);
 }
 
-bool code_peek(struct object *object, uint64_t address, struct instruction *instruction)
+bool code_step(struct object *object, uint64_t address, struct machine *machine,
+               struct instruction *instruction)
 {
     uint8_t bytes[INSTRUCTION_MAX_BYTES];
     size_t size = object_read_some(object, address, bytes, sizeof bytes);
 
-    return arch_decode(bytes, size, address, object->has_fixed_addresses, NULL, instruction);
+    return arch_decode(bytes, size, address, object->has_fixed_addresses, machine, instruction);
+}
+
+bool code_peek(struct object *object, uint64_t address, struct instruction *instruction)
+{
+    return code_step(object, address, NULL, instruction);
 }
 
 uint64_t code_stub_slot(struct object *object, uint64_t address)

@@ -53,5 +53,9 @@ bool code_is_in_step(struct code *code, uint64_t address);
 /* Decodes one instruction straight from the file. */
 bool code_peek(struct object *object, uint64_t address, struct instruction *instruction);
 
+/* The same, and applies it to the machine. */
+bool code_step(struct object *object, uint64_t address, struct machine *machine,
+               struct instruction *instruction);
+
 /* The slot that the code at the address jumps through at once, as a PLT entry does; or 0. */
 uint64_t code_stub_slot(struct object *object, uint64_t address);

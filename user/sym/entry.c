@@ -52,8 +52,9 @@ bool entry_implementations(struct object *object, const struct symbol *function,
     bool is_in_file = add_choices(object, function->address, addresses);
 
     /* It may leave the choice to a helper. */
-    for (guint i = 0; i < resolver->callees->len; i++)
-        is_in_file &= add_choices(object, g_array_index(resolver->callees, uint64_t, i), addresses);
+    for (guint i = 0; i < resolver->calls->len; i++)
+        is_in_file &=
+            add_choices(object, g_array_index(resolver->calls, struct call, i).target, addresses);
     for (guint i = 0; i < resolver->departures->len; i++) {
         const struct departure *jump = &g_array_index(resolver->departures, struct departure, i);
 

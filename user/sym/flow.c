@@ -8,7 +8,8 @@ static void flow_free(void *data)
     struct flow *flow = data;
 
     g_array_unref(flow->references);
-    g_array_unref(flow->callees);
+    g_array_unref(flow->joins);
+    g_array_unref(flow->calls);
     g_array_unref(flow->departures);
     g_free(flow);
 }
@@ -18,9 +19,23 @@ static struct flow *flow_new(void)
     struct flow *flow = g_new0(struct flow, 1);
 
     flow->departures = g_array_new(FALSE, FALSE, sizeof(struct departure));
-    flow->callees = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    flow->calls = g_array_new(FALSE, FALSE, sizeof(struct call));
+    flow->joins = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     flow->references = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     return flow;
+}
+
+static int compare_addresses(const void *first, const void *second)
+{
+    uint64_t a = *(const uint64_t *)first;
+    uint64_t b = *(const uint64_t *)second;
+
+    return (a > b) - (a < b);
+}
+
+bool flow_joins_at(const struct flow *flow, uint64_t address)
+{
+    return g_array_binary_search(flow->joins, &address, compare_addresses, NULL);
 }
 
 /* Whether a presumed path ran into bytes that then proved to be data. */
@@ -74,6 +89,7 @@ static uint8_t walk_once(struct object *object, uint64_t start, struct code *bod
     if (walk.depths_disagree)
         walk_note_hazard(&walk, "its use of the stack cannot be followed");
     bar_shared_bytes(&walk);
+    g_array_sort(flow->joins, compare_addresses);
     for (guint i = 1; i < parts->len; i++)
         code_free(parts->pdata[i]);
     /* Compiled code takes an address inside itself only to jump there. */

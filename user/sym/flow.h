@@ -23,14 +23,24 @@ struct departure {
     bool is_emulated;
 };
 
+struct call {
+    uint64_t address;
+    uint64_t target;
+};
+
 struct flow {
     const char *problem;       /* why the departures may be incomplete or wrong; or NULL */
     const char *return_hazard; /* why its own code rules out a return probe; or NULL */
     GArray *departures;        /* struct departure */
-    GArray *callees;           /* uint64_t: what it calls directly, if that can return */
+    GArray *calls;             /* struct call: the direct ones that can return */
+    GArray *joins;             /* uint64_t, sorted: where jumps and exceptions arrive */
     GArray *references;        /* uint64_t: addresses that it takes */
     bool loads_goroutine;      /* before its first call, so it was not given one */
+    bool moves_return_address;
+    bool is_irregular; /* it holds data, or has jumps inside it that are not among the joins */
 };
 
 /* The flow from that address on. It belongs to the object. */
 const struct flow *flow_from(struct object *object, uint64_t start);
+
+bool flow_joins_at(const struct flow *flow, uint64_t address);

@@ -17,6 +17,7 @@ static bool enter_at(struct walk *walk, uint64_t address, const struct machine *
     part = part ? part : walk_adopt_cold_part(walk, address);
     if (!part || !code_is_in_step(part, address))
         return false;
+    g_array_append_val(walk->flow->joins, address);
     g_array_append_val(walk->paths, path);
     return true;
 }
@@ -57,8 +58,18 @@ static bool read_entry(const struct walk *walk, struct value table, uint64_t ind
     return true;
 }
 
+static bool is_in_prologue(const struct walk *walk, struct indirect_jump *jump, uint64_t target)
+{
+    const struct value *stack = arch_stack_pointer(&jump->machine);
+    void *depth = NULL;
+
+    return target - walk->start < ENTRY_ZONE_BYTES && stack->kind == VALUE_STACK &&
+           g_hash_table_lookup_extended(walk->depths, GSIZE_TO_POINTER(target), NULL, &depth) &&
+           depth != GSIZE_TO_POINTER(stack->number);
+}
+
 /* False if the entry is none of this table's. */
-static bool follow_entry(struct walk *walk, const struct indirect_jump *jump, uint64_t target)
+static bool follow_entry(struct walk *walk, struct indirect_jump *jump, uint64_t target)
 {
     const struct code *home = walk_part_at(walk, jump->instruction.address);
     struct code *part = walk_part_at(walk, target);
@@ -67,6 +78,8 @@ static bool follow_entry(struct walk *walk, const struct indirect_jump *jump, ui
     /* clang points cases that cannot happen at the function's end. */
     if (target == home->extent.end)
         return true;
+    if (is_in_prologue(walk, jump, target))
+        return false;
     part = part ? part : walk_adopt_cold_part(walk, target);
     if (part && code_is_in_step(part, target) && !(*code_marks(part, target) & BYTE_READ)) {
         walk_jump_inside(walk, &jump->instruction, target, &jump->machine);
@@ -83,7 +96,7 @@ static bool follow_entry(struct walk *walk, const struct indirect_jump *jump, ui
     return true;
 }
 
-static bool follow_table(struct walk *walk, const struct indirect_jump *jump)
+static bool follow_table(struct walk *walk, struct indirect_jump *jump)
 {
     struct value table = jump->instruction.operand;
     uint64_t target = 0;
@@ -199,7 +212,10 @@ static void judge(struct walk *walk, struct indirect_jump *jump)
     walk_note_hazard(walk, "it jumps through a pointer");
     if (jump->is_resolved && !walk->has_gaps)
         return;
-    if (!jump->instruction.is_switch && !is_inside_frame(walk, jump))
+    bool stays = jump->instruction.is_switch || is_inside_frame(walk, jump);
+
+    walk->flow->is_irregular |= stays;
+    if (!stays)
         walk_depart(walk, &jump->instruction, DEPARTURE_UNKNOWN, 0);
     else if (walk->has_unread_gaps && !jump->is_resolved)
         walk->flow->problem = "it jumps through a pointer to bytes that may be data";

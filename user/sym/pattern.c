@@ -175,7 +175,7 @@ bool pattern_matches_name(const struct pattern *pattern, const char *name)
 /* The fewest edits, a swap of neighbours being one, that make `word` appear in `name`. */
 static size_t edits_to_appear(const char *word, size_t length, const char *name)
 {
-    uint8_t columns[3][MAX_COMPARED_BYTES + 1];
+    uint8_t columns[3][MAX_COMPARED_BYTES + 1] = {0};
     size_t best = length;
 
     for (size_t i = 0; i <= length; i++)

@@ -1,5 +1,6 @@
 #include "sym/placement.h"
 
+#include "sym/callers.h"
 #include "sym/code.h"
 #include "sym/entry.h"
 #include "sym/flow.h"
@@ -176,6 +177,45 @@ static bool add_all_exits(struct plan *plan, GError **error)
     return true;
 }
 
+static bool has_role(const struct plan *plan, uint8_t roles)
+{
+    for (guint i = 0; i < plan->sites->len; i++)
+        if (g_array_index(plan->sites, struct placed_site, i).roles & roles)
+            return true;
+    return false;
+}
+
+/* It pays if that spares a single step, or times calls whose end could not be followed. */
+static void move_exits_to_callers(struct plan *plan, const struct symbol *function,
+                                  const struct placement_request *request)
+{
+    g_autoptr(GArray) afters = g_array_new(FALSE, FALSE, sizeof(struct after_call));
+    bool pays = has_role(plan, KP_SITE_UNKNOWN_JUMP);
+
+    if (!has_role(plan, KP_SITE_RETURN | KP_SITE_UNKNOWN_JUMP) ||
+        !callers_find_sites(plan->object, function, request, afters))
+        return;
+    for (guint i = 0; i < afters->len; i++)
+        pays |= g_array_index(afters, struct after_call, i).is_emulated;
+    if (!pays)
+        return;
+    for (guint i = 0; i < afters->len; i++) {
+        const struct after_call *after = &g_array_index(afters, struct after_call, i);
+        struct placed_site *site = site_at(plan, after->address, after->is_emulated, false);
+
+        site->roles |= KP_SITE_AFTER_CALL;
+        site->distance = after->distance;
+        site->stack_words = after->stack_words;
+    }
+    for (guint i = plan->sites->len; i-- > 0;) {
+        struct placed_site *site = &g_array_index(plan->sites, struct placed_site, i);
+
+        site->roles &= ~KP_SITE_RETURN;
+        if (!site->roles)
+            g_array_remove_index(plan->sites, i);
+    }
+}
+
 static const char *why_no_return_probe(struct plan *plan, enum exit_policy policy, bool has_loop)
 {
     struct utsname system;
@@ -261,6 +301,7 @@ bool placement_plan(struct object *object, const struct symbol *function,
         !entry_implementations(object, function, starts, error) ||
         !add_sites(&plan, request, placement, error))
         return false;
+    move_exits_to_callers(&plan, function, request);
     placement->sites = g_steal_pointer(&sites);
     return true;
 }

@@ -30,8 +30,8 @@ static const char *hazard_of_reached(struct search *search, const struct flow *f
         else if (departure->kind == DEPARTURE_JUMP)
             hazard = hazard_from(search, departure->target, depth + 1);
     }
-    for (guint i = 0; i < flow->callees->len && !hazard; i++)
-        hazard = hazard_from(search, g_array_index(flow->callees, uint64_t, i), depth + 1);
+    for (guint i = 0; i < flow->calls->len && !hazard; i++)
+        hazard = hazard_from(search, g_array_index(flow->calls, struct call, i).target, depth + 1);
     return hazard;
 }
 

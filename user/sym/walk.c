@@ -57,6 +57,7 @@ void walk_jump_inside(struct walk *walk, const struct instruction *from, uint64_
 
     if (target - walk->start < ENTRY_ZONE_BYTES)
         walk_depart(walk, from, DEPARTURE_BACK, target);
+    g_array_append_val(walk->flow->joins, target);
     g_array_append_val(walk->paths, path);
 }
 
@@ -150,7 +151,7 @@ static bool follow_call(struct walk *walk, const struct code *part, const struct
     }
     const char *name = callee_name(walk->object, call->target);
     if (!never_returns(name)) {
-        g_array_append_val(walk->flow->callees, call->target);
+        g_array_append_vals(walk->flow->calls, &(struct call){call->address, call->target}, 1);
         return true;
     }
     /* That one is called only once the stack is ruined anyway. */
@@ -164,6 +165,7 @@ static void note_reference(struct walk *walk, const struct instruction *instruct
     uint64_t address = instruction->reference;
     struct code *part = walk_part_at(walk, address);
 
+    walk->flow->is_irregular |= part && address != walk->start;
     if (part && instruction->accesses_reference)
         *code_marks(part, address) |= BYTE_READ;
     else if (part && address != walk->start)
@@ -177,8 +179,11 @@ static bool follow_instruction(struct walk *walk, const struct code *part,
                                const struct instruction *instruction, struct path *path)
 {
     struct machine *machine = &path->machine;
+    const struct value *stack = arch_stack_pointer(machine);
 
     note_reference(walk, instruction);
+    if (instruction->minds_return_address && stack->kind == VALUE_STACK)
+        walk->flow->moves_return_address |= stack->number > 0 || instruction->writes_memory;
     if (instruction->minds_return_address)
         walk_note_hazard(walk, "it uses its return address or changes stacks");
     if (instruction->changes_goroutine && !walk->has_called)

@@ -101,6 +101,7 @@ static void describe_operands(const struct decoded *decoded, struct instruction 
         out->changed_arguments |= (written >> argument_registers[i] & 1) << i;
     out->changes_stack_pointer = written & 1U << RSP;
     out->changes_saved_register = written & SAVED_REGISTERS;
+    out->changes_result = written & 1U << RAX;
     out->changes_goroutine = written & 1U << R14;
 }
 
@@ -141,17 +142,30 @@ bool arch_decode(const uint8_t *bytes, size_t size, uint64_t address, bool has_f
     return true;
 }
 
-uint64_t arch_apparent_jump(const uint8_t *bytes, size_t size, uint64_t address)
+enum instruction_kind arch_apparent_reference(const uint8_t *bytes, size_t size, uint64_t address,
+                                              uint64_t *target)
 {
     int32_t distance = 0;
 
+    *target = 0;
+    if (size < 1 + sizeof distance)
+        return INSTRUCTION_PLAIN;
+    bool is_branch = size > 1 + sizeof distance && bytes[0] == 0x0f && bytes[1] >> 4 == 8;
+    bool is_operand = (bytes[0] & 0xc7) == 5; /* the ModRM byte for "relative to rip" */
+    if (is_branch || is_operand || bytes[0] == 0xe8 || bytes[0] == 0xe9) {
+        memcpy(&distance, bytes + 1 + is_branch, sizeof distance);
+        *target = address + 1 + is_branch + sizeof distance + (uint64_t)distance;
+    }
+    if (bytes[0] == 0xe8)
+        return INSTRUCTION_CALL;
+    return is_branch || bytes[0] == 0xe9 ? INSTRUCTION_JUMP : INSTRUCTION_PLAIN;
+}
+
+uint64_t arch_apparent_jump(const uint8_t *bytes, size_t size, uint64_t address)
+{
+    uint64_t target = 0;
+
     if (size >= 2 && (bytes[0] == 0xeb || bytes[0] >> 4 == 7))
         return address + 2 + (uint64_t)(int8_t)bytes[1];
-    size_t opcode = size >= 5 && bytes[0] == 0xe9;
-    if (size >= 6 && bytes[0] == 0x0f && bytes[1] >> 4 == 8)
-        opcode = 2;
-    if (!opcode)
-        return 0;
-    memcpy(&distance, bytes + opcode, sizeof distance);
-    return address + opcode + sizeof distance + (uint64_t)distance;
+    return arch_apparent_reference(bytes, size, address, &target) == INSTRUCTION_JUMP ? target : 0;
 }

@@ -2,6 +2,7 @@
  * What Linux does with a probed instruction (arch/x86/kernel/uprobes.c in 6.1 and 6.12). It
  * emulates a few, single-steps a copy of the others, and refuses some, which fails a whole link.
  */
+#include "sym/object_private.h"
 #include "sym/x86/x86.h"
 
 #define OPCODE_NOP 0x90
@@ -70,4 +71,19 @@ bool x86_is_emulated(const ZydisDecodedInstruction *instruction)
         return instruction->length == 1 ||
                (instruction->length == 2 && has_prefix(instruction, "\x41"));
     return is_emulated_branch(instruction) || is_one_byte(instruction, OPCODE_NOP, OPCODE_NOP);
+}
+
+bool arch_may_use_shadow_stack(struct object *object)
+{
+    GElf_Shdr header;
+    Elf_Data *notes =
+        elf_section_data(elf_section_named(object->elf, ".note.gnu.property", &header));
+    uint32_t property[3]; /* type, size, value */
+
+    for (size_t at = 0; notes && at + sizeof property <= notes->d_size; at += 8) {
+        memcpy(property, (const char *)notes->d_buf + at, sizeof property);
+        if (property[0] == GNU_PROPERTY_X86_FEATURE_1_AND)
+            return property[2] & GNU_PROPERTY_X86_FEATURE_1_SHSTK;
+    }
+    return false;
 }

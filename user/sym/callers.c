@@ -1,0 +1,105 @@
+#include "sym/callers.h"
+
+#include "sym/code.h"
+#include "sym/flow.h"
+#include "sym/names.h"
+#include "sym/uses.h"
+
+/* What the probe slides over is added to the call's time. */
+#define MAX_PASSED_INSTRUCTIONS 10
+#define MAX_PASSED_BYTES 64
+#define SHORT_JUMP_BYTES 130
+#define WORD 8
+
+/* By a short jump or by running on into it, which a scan for far references does not find. */
+static bool is_entered_by_neighbour(struct object *object, uint64_t start)
+{
+    struct extent extent;
+
+    for (uint64_t at = start - MIN(start, SHORT_JUMP_BYTES); at < start + SHORT_JUMP_BYTES; at++) {
+        if (!code_extent_at(object, at, &extent))
+            continue;
+        const GArray *departures = flow_from(object, extent.start)->departures;
+        for (guint i = 0; i < departures->len && extent.start != start; i++)
+            if (g_array_index(departures, struct departure, i).target == start)
+                return true;
+        at = extent.end - 1;
+    }
+    return false;
+}
+
+/* The flow of the function that holds the call, if every way into its instructions is known. */
+static const struct flow *flow_around(struct object *object, uint64_t call, struct extent *extent)
+{
+    const struct symbol *symbol = object_function_at(object, call);
+
+    if (!code_extent_at(object, call, extent) || !extent->is_compiled ||
+        (symbol && name_kind(symbol->name) == NAME_COLD) || frame_is_open_at(object, extent->start))
+        return NULL;
+    const struct flow *flow = flow_from(object, extent->start);
+    if (flow->problem || flow->is_irregular)
+        return NULL;
+    for (guint i = 0; i < flow->calls->len; i++)
+        if (g_array_index(flow->calls, struct call, i).address == call)
+            return flow;
+    return NULL;
+}
+
+static bool can_pass(const struct instruction *instruction, const struct value *stack,
+                     const struct placement_request *request)
+{
+    return (instruction->kind == INSTRUCTION_PLAIN || instruction->kind == INSTRUCTION_PADDING) &&
+           !instruction->may_fault && stack->kind == VALUE_STACK && stack->number % WORD == 0 &&
+           stack->number >= 0 && stack->number / WORD <= INT8_MAX &&
+           !(request->keeps_result && (instruction->changes_result || instruction->writes_memory));
+}
+
+/* Only a return may lead to the site. Otherwise it could end a call that was jumped out of. */
+static bool site_after(struct object *object, uint64_t call,
+                       const struct placement_request *request, struct after_call *site)
+{
+    struct extent extent;
+    struct instruction at;
+    struct machine machine = arch_machine_at_entry();
+    const struct value *stack = arch_stack_pointer(&machine);
+    const struct flow *flow = flow_around(object, call, &extent);
+
+    if (!flow || !code_peek(object, call, &at))
+        return false;
+    uint64_t back = call + at.length;
+    *site = (struct after_call){0};
+    for (int passed = 0; passed <= MAX_PASSED_INSTRUCTIONS && !site->is_emulated; passed++) {
+        uint64_t next = at.address + at.length;
+        int8_t stack_words = (int8_t)(stack->number / WORD);
+
+        if (next >= extent.end || next - back > MAX_PASSED_BYTES || flow_joins_at(flow, next) ||
+            !code_step(object, next, &machine, &at))
+            break;
+        bool is_call = at.kind == INSTRUCTION_CALL || at.kind == INSTRUCTION_INDIRECT_CALL;
+        if (at.can_probe && (at.is_emulated || !site->address) &&
+            !(is_call && arch_may_use_shadow_stack(object)))
+            *site = (struct after_call){next, (uint8_t)(next - back), stack_words, at.is_emulated};
+        if (!can_pass(&at, stack, request))
+            break;
+    }
+    return site->address != 0;
+}
+
+bool callers_find_sites(struct object *object, const struct symbol *function,
+                        const struct placement_request *request, GArray *sites)
+{
+    if (function->is_exported || function->is_ifunc || object_is_go(object) ||
+        flow_from(object, function->address)->moves_return_address)
+        return false;
+    const GArray *calls = uses_only_calls(object, function->address);
+    if (!calls || is_entered_by_neighbour(object, function->address))
+        return false;
+    for (guint i = 0; i < calls->len; i++) {
+        struct after_call site;
+
+        if (!site_after(object, g_array_index(calls, uint64_t, i), request, &site))
+            return false;
+        g_array_append_val(sites, site);
+    }
+    return true;
+}

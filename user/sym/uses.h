@@ -1,0 +1,12 @@
+/* Who calls a function, found by one scan of all the bytes of its file. */
+#pragma once
+
+#include "sym/object.h"
+
+#define MAX_CALLERS 16
+
+/*
+ * Where there seem to be direct calls of the function (uint64_t). NULL if anything else may lead
+ * to it (an export, a pointer, a far jump), if there are too many, or if the file is very large.
+ */
+const GArray *uses_only_calls(struct object *object, uint64_t function);

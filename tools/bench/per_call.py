@@ -14,8 +14,10 @@ CASES = [
     ("endbr64, --no-stacks", Subject("endbr_leaf"), 0.5, "funclatency"),
     ("endbr64, 24-frame stack", Subject("endbr_leaf", (), 20), 0.65, "funclatency"),
     ("push, --no-stacks", Subject("push_leaf"), 1.0, "funclatency"),
-    ("endbr64, calls a pointer", Subject("endbr_indirect"), 1.1, "funclatency"),
-    ("push, calls a pointer", Subject("push_indirect"), 1.2, "funclatency"),
+    ("endbr64, calls a pointer; callers known", Subject("endbr_direct"), 1.1, "funclatency"),
+    ("endbr64, calls a pointer; callers unknown", Subject("endbr_indirect"), 1.1, "funclatency"),
+    ("push, calls a pointer; callers known", Subject("push_direct"), 1.2, "funclatency"),
+    ("push, calls a pointer; callers unknown", Subject("push_indirect"), 1.2, "funclatency"),
     ("OpenCL enqueue", Subject("clEnqueueNDRangeKernel"), 0.6, "bpftrace"),
 ]
 

@@ -23,5 +23,7 @@
     subject push_leaf, , "lea 1(%rdi), %rax"
     subject endbr_indirect, endbr64, "call *callback(%rip)"
     subject push_indirect, , "call *callback(%rip)"
+    subject endbr_direct, endbr64, "call *callback(%rip)"
+    subject push_direct, , "call *callback(%rip)"
 
     .section .note.GNU-stack, "", @progbits

@@ -19,6 +19,8 @@ long endbr_leaf(long value);
 long push_leaf(long value);
 long endbr_indirect(long value);
 long push_indirect(long value);
+long endbr_direct(long value);
+long push_direct(long value);
 
 struct job {
     long (*subject)(long);
@@ -33,6 +35,17 @@ static long identity(long value)
 }
 
 long (*callback)(long) = identity;
+
+/* Nothing takes the address of these two subjects, so all their callers are known. */
+static long call_endbr_direct(long value)
+{
+    return endbr_direct(value) > 0 ? value : callback(value);
+}
+
+static long call_push_direct(long value)
+{
+    return push_direct(value) > 0 ? value : callback(value);
+}
 
 static cl_int accept_launch(void)
 {
@@ -84,6 +97,7 @@ int main(int argc, char **argv)
     } subjects[] = {
         {"endbr_leaf", endbr_leaf},          {"push_leaf", push_leaf},
         {"endbr_indirect", endbr_indirect},  {"push_indirect", push_indirect},
+        {"endbr_direct", call_endbr_direct}, {"push_direct", call_push_direct},
         {"clEnqueueNDRangeKernel", enqueue},
     };
     struct job job = {.depth = argc == 4 ? strtol(argv[2], NULL, 10) : 0};

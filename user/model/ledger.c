@@ -302,14 +302,6 @@ static void add_probe_cost(struct operation_state *state, const struct probe_cos
     state->probe_cost.children_ns += cost->children_ns;
 }
 
-static void add_loss(struct loss_event *lost, const struct loss_event *loss)
-{
-    lost->events += loss->events;
-    lost->uncounted += loss->uncounted;
-    lost->stacks += loss->stacks;
-    lost->cut_stacks += loss->cut_stacks;
-}
-
 /* Each merged run has its own warm-up, command ids and clock. */
 static void start_run(struct ledger *ledger)
 {
@@ -354,7 +346,7 @@ void ledger_accept(struct ledger *ledger, const struct event *event)
         ledger->overhead.elapsed_ns += event->overhead.elapsed_ns;
         break;
     case EVENT_LOSS:
-        add_loss(&ledger->lost, &event->loss);
+        loss_add(&ledger->lost, &event->loss);
         break;
     case EVENT_START:
         start_run(ledger);

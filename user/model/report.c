@@ -101,6 +101,14 @@ void report_warn(struct report *report, const char *format, ...)
     va_end(args);
 }
 
+void loss_add(struct loss_event *sum, const struct loss_event *loss)
+{
+    sum->events += loss->events;
+    sum->uncounted += loss->uncounted;
+    sum->stacks += loss->stacks;
+    sum->cut_stacks += loss->cut_stacks;
+}
+
 const struct stats *row_stats(const struct row *row)
 {
     return row->device.count ? &row->device : &row->host;

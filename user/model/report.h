@@ -247,6 +247,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Report, report_free)
 
 void report_warn(struct report *report, const char *format, ...) G_GNUC_PRINTF(2, 3);
 void row_clear(struct row *row);
+void loss_add(struct loss_event *sum, const struct loss_event *loss);
 
 /* The time that characterises a row: the device's where that was measured, else the host's. */
 const struct stats *row_stats(const struct row *row);

@@ -1,5 +1,7 @@
 #include "output/metrics/counters.h"
 
+#include "model/report.h"
+
 #include <string.h>
 
 uint64_t bucket_bound_ns(int bucket)
@@ -155,14 +157,6 @@ static void count_device(struct series *series, const struct device_event *devic
     }
 }
 
-static void count_loss(struct loss_event *sum, const struct loss_event *loss)
-{
-    sum->events += loss->events;
-    sum->uncounted += loss->uncounted;
-    sum->stacks += loss->stacks;
-    sum->cut_stacks += loss->cut_stacks;
-}
-
 static void accept_event(void *self, const struct event *event)
 {
     struct metrics *metrics = self;
@@ -182,7 +176,7 @@ static void accept_event(void *self, const struct event *event)
                                                              event->operation, label_operation));
         break;
     case EVENT_LOSS:
-        count_loss(&metrics->lost, &event->loss);
+        loss_add(&metrics->lost, &event->loss);
         break;
     case EVENT_OVERHEAD:
         metrics->overhead.probes_ns += event->overhead.probes_ns;

@@ -130,15 +130,17 @@ def test_clpeak_bandwidth(tmp_path):
         environment = on_runtime(POCL_MEMORY_LIMIT="1")
         held = ["sh", "-c", 'read _; exec "$@"', "sh", *command]
         with Child(held, stdin=subprocess.PIPE, stdout=output, env=environment) as clpeak:
-            # Like clpeak, leave out the first write, which also faults the buffer in.
-            with Tracer("-p", clpeak.pid, "--warmup", 1) as tracer:
+            with Tracer("-p", clpeak.pid) as tracer:
                 clpeak.process.stdin.close()
                 report = tracer.wait()
     printed = (tmp_path / "out").read_text()
     for name in "WriteBuffer", "ReadBuffer":
         rates = re.findall(rf"enqueue{name}(?: non-blocking)? +: ([\d.]+)", printed)
         expected = len(rates) / sum(1 / float(rate) for rate in rates)
-        assert report.row(f"clEnqueue{name}")["gbps"] == pytest.approx(expected, rel=0.1)
+        row = report.row(f"clEnqueue{name}")
+        # clpeak leaves out its first write, which also faults the buffer in.
+        assert row["gbps_after_first"] == pytest.approx(expected, rel=0.1)
+        assert row["gbps"] == pytest.approx(row["bytes"] / row["device"]["total_ns"])
     assert report.row("clEnqueueMapBuffer")["count"] > 0
     assert report.row("clEnqueueMapBuffer")["gbps"] is None
 

@@ -41,6 +41,23 @@ static void only_timed_bytes_enter_a_rate(G_GNUC_UNUSED void **state)
     assert_false(g_array_index(scene->report->devices, struct device_use, 0).is_complete);
 }
 
+static void a_slow_first_transfer_counts_and_is_pointed_out(G_GNUC_UNUSED void **state)
+{
+    g_autoptr(Scene) scene = scene_new();
+    uint32_t write = transfer(scene, "write", DIRECTION_H2D);
+    struct work work = {.bytes = 8 * MB};
+    struct event first = enqueue(scene, write, CALL_HAS_BYTES, work, 4 * MS);
+
+    run(scene, write, CALL_HAS_BYTES, work, MS);
+    assert_true(isnan(row_titled(scene, "write")->rates.gbps_after_first));
+    run(scene, write, CALL_HAS_BYTES, work, MS);
+    assert_null(strstr(written(scene, "text", WEIGHT_TIME), "without the first"));
+    send(scene, first);
+    assert_near(row_titled(scene, "write")->rates.gbps, 4);
+    assert_near(row_titled(scene, "write")->rates.gbps_after_first, 8);
+    assert_contains(written(scene, "text", WEIGHT_TIME), "8 GB/s without the first");
+}
+
 static void overlapping_bounds_count_their_time_once(G_GNUC_UNUSED void **state)
 {
     g_autoptr(Scene) scene = scene_new();
@@ -150,6 +167,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(enqueue_time_gives_no_rate),
         cmocka_unit_test(only_timed_bytes_enter_a_rate),
+        cmocka_unit_test(a_slow_first_transfer_counts_and_is_pointed_out),
         cmocka_unit_test(overlapping_bounds_count_their_time_once),
         cmocka_unit_test(a_function_has_rates_over_its_own_time),
         cmocka_unit_test(a_library_call_waits_for_all_its_kernels),

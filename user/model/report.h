@@ -56,6 +56,7 @@ struct single_call {
 /* Each comes from the work and the time of the same calls: device time, if they only queue it. */
 struct rates {
     double gbps;
+    double gbps_after_first; /* of a transfer's row without its first, which may fault pages in */
     double at_least_gbps; /* of the transfers that have no device time */
     double read_gbps;
     double write_gbps;

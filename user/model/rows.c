@@ -156,6 +156,14 @@ void rows_add_sample(struct rows *rows, struct tally *tally, const struct single
     latest_calls_add(&tally->samples, call, SAMPLES_PER_ROW, &rows->sample_budget);
 }
 
+/* Executions do not always arrive in the order of their calls. */
+static void keep_if_first(struct first_transfer *first, const struct device_event *device)
+{
+    if (!first->duration_ns || device->enqueued_ns < first->enqueued_ns)
+        *first =
+            (struct first_transfer){device->enqueued_ns, device->work.bytes, device->duration_ns};
+}
+
 void rows_add_device_time(struct rows *rows, struct tally *tally, const struct device_event *device)
 {
     struct row *row = &tally->row;
@@ -166,6 +174,18 @@ void rows_add_device_time(struct rows *rows, struct tally *tally, const struct d
     stats_add(&row->device, device->duration_ns);
     tally->slow_on_device += device->duration_ns > rows->options->slow_ns;
     work_sum_add(&tally->timed, device->flags, &device->work, device->duration_ns);
+    if (row->operation->kind == KIND_TRANSFER && (device->flags & CALL_HAS_BYTES))
+        keep_if_first(&tally->first_transfer, device);
+}
+
+static double gbps_after_first(const struct tally *tally)
+{
+    const struct first_transfer *first = &tally->first_transfer;
+
+    if (!first->duration_ns)
+        return NAN;
+    return ratio((double)(tally->timed.work.bytes - first->bytes),
+                 (double)(tally->timed.bytes_ns - first->duration_ns));
 }
 
 /* The calls that --warmup and --iterations keep took only a part of the run. */
@@ -193,6 +213,7 @@ static struct row *finished_row(const struct tally *tally, const struct report *
     row->slow = MAX(row->slow, tally->slow_on_device);
     row->ops_per_second = calls_per_second(tally, report);
     work_fill_row(row, &tally->asked, &tally->timed);
+    row->rates.gbps_after_first = gbps_after_first(tally);
     row->rates.at_least_gbps = ratio((double)tally->bound_bytes, (double)tally->bounds.covered_ns);
     row->rates.share_of_peak_gbps = row->rates.share_of_peak_gflops = NAN;
     row->probe_own_ns = row->probe_children_ns = NAN;

@@ -8,12 +8,19 @@
 
 #define SPLIT_ROWS_MAX 4096U
 
+struct first_transfer {
+    uint64_t enqueued_ns;
+    uint64_t bytes;
+    uint64_t duration_ns; /* 0 while there is none */
+};
+
 /* A row while it is being added up. */
 struct tally {
     struct key key;
     struct row row;
     struct work_sum asked;
     struct work_sum timed;
+    struct first_transfer first_transfer; /* of those in `timed` */
     uint64_t slow_on_device;
     uint64_t bound_bytes;
     struct coverage bounds;

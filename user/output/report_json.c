@@ -127,6 +127,7 @@ static void write_work(struct json *json, const struct row *row)
     json_text(json, "direction", direction_name(row->operation->direction));
     json_count_if(json, "bytes", row->work_flags & CALL_HAS_BYTES, row->work.bytes);
     json_number(json, "gbps", rates->gbps);
+    json_number(json, "gbps_after_first", rates->gbps_after_first);
     json_number(json, "at_least_gbps", rates->at_least_gbps);
     json_count_if(json, "read_bytes", knows_reads(row->work_flags), row->work.read_bytes);
     json_count_if(json, "write_bytes", knows_writes(row->work_flags), row->work.write_bytes);

@@ -51,6 +51,7 @@ function operationDetails(row) {
     ["Of that, its probes (estimate)", show.time(row.probe_own_ns)],
     ["Of that, its callees' probes (estimate)", show.time(row.probe_children_ns || null)],
     ["Waited in the queue", queued],
+    ["GB/s without the first", show.number(row.gbps_after_first)],
     ["Counters", counterList(row.counters)],
   ]);
   const device = histogramPanel(

@@ -7,6 +7,7 @@
 
 #define ROWS_SHOWN 40U
 #define NOTABLE_PROBE_SHARE 0.1
+#define NOTABLE_SPEEDUP 1.05
 
 /* Returns false for a row that has no place in the table. */
 typedef bool line_maker(struct page *page, const struct report *report, const struct row *row,
@@ -206,7 +207,11 @@ static bool transfer_line(struct page *page, G_GNUC_UNUSED const struct report *
                   as_bytes(page, (double)row->work.bytes), as_number(page, rates->gbps),
                   as_number(page, rates->at_least_gbps),
                   as_percent(page, rates->share_of_peak_gbps)},
+        .note_ink = INK_FAINT,
     };
+    if (rates->gbps_after_first > NOTABLE_SPEEDUP * rates->gbps)
+        line->note = page_format(page, "%s GB/s without the first, which was slower",
+                                 as_number(page, rates->gbps_after_first));
     return row->operation->kind == KIND_TRANSFER && (row->work_flags & CALL_HAS_BYTES);
 }
 

@@ -1,12 +1,14 @@
 """--heap."""
 
+import json
 import os
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 from full_ring import trace_with_full_ring
-from harness import PATIENCE, build, trace_attached, trace_command
+from harness import PATIENCE, Target, Tracer, build, trace_attached, trace_command, wait_until
 
 ALLOCATORS = {"glibc": {}, "jemalloc": {"LD_PRELOAD": "libjemalloc.so.2"}}
 CHURN_BYTES = 5481
@@ -14,6 +16,10 @@ CHURN_BYTES = 5481
 
 def program(*flags):
     return build("heap/allocations.cpp", "-std=c++17", *flags)
+
+
+def is_asleep(pid):
+    return "State:\tS" in Path(f"/proc/{pid}/status").read_text()
 
 
 def figures(memory):
@@ -72,6 +78,29 @@ def test_a_program_with_no_malloc_in_sight_is_warned_of():
 def test_blocks_that_change_threads_are_all_released():
     report = trace_attached(["--heap", "-f", "trade"], [build("heap/threads.c")])
     assert figures(report.row("trade")["heap"])[:3] == [8000, 4000 * 6000, 0]
+
+
+def test_a_block_leaves_the_row_of_the_thread_that_made_it():
+    report = trace_attached(["--heap", "-f", "trade", "--by", "thread"], [build("heap/threads.c")])
+    rows = [figures(row["heap"])[:3] for row in report.rows("trade")]
+    assert rows == [[2000, 1000 * 6000, 0]] * 4
+
+
+def test_no_allocations_are_zero_and_not_unmeasured():
+    with Target(program(), 1) as target:
+        wait_until(lambda: is_asleep(target.pid), "the target to read its input")
+        with Tracer("-p", target.pid, "--heap") as tracer:
+            assert figures(tracer.stop()["memory"]["heap"]) == [0, 0, 0, 0]
+
+
+def test_the_timeline_draws_the_heap_up_to_its_peak_and_down_again(tmp_path):
+    path = tmp_path / "run.trace.json"
+    trace_attached(["--heap", "-o", path], [program(), 20])
+    points = [event for event in json.loads(path.read_text())["traceEvents"] if event["ph"] == "C"]
+    levels = [point["args"]["bytes"] for point in points]
+    assert {point["name"] for point in points} == {"heap"}
+    assert [point["ts"] for point in points] == sorted(point["ts"] for point in points)
+    assert (max(levels), levels[-1]) == (3_000_000, 777)
 
 
 def test_totals_agree_with_valgrind():

@@ -251,3 +251,30 @@ def test_make_demo():
     assert re.search(r"heat \[device\];.*solve;.*diffuse \d+", (folder / "heat.folded").read_text())
     assert json.loads((folder / "heat.trace.json").read_text())
     assert "diffuse" in (folder / "heat.html").read_text()
+
+
+def test_bounds_follow_their_transfers_into_rows_by_shape():
+    environment = on_runtime(runtime_double())
+    report = trace_attached(["--by", "shape"], [program("plain_loop")], env=environment)
+    row = report.row("clEnqueueReadBuffer")
+    assert (row["count"], row["shape"]) == (10, "2.00 MB")
+    assert row["at_least_gbps"] > 0
+
+
+def test_markers_nest_with_gpu_calls_in_the_tree_and_the_stacks(tmp_path):
+    path = tmp_path / "run.folded"
+    report = trace_attached(["-o", path], [program("marked")], env=on_runtime())
+    nodes = {node["name"]: node for node in report["call_tree"]}
+    assert {name: (node["depth"], node["count"]) for name, node in nodes.items()} == {
+        "step": (0, 5),
+        "clEnqueueWriteBuffer": (1, 5),
+        "compute": (1, 5),
+        "bump": (2, 10),
+        "clFinish": (2, 5),
+    }
+    inside = nodes["bump"]["total_ns"] + nodes["clFinish"]["total_ns"]
+    assert nodes["compute"]["self_ns"] == nodes["compute"]["total_ns"] - inside
+    device_ns = report.row("bump")["device"]["total_ns"]
+    assert nodes["bump"]["device_ns"] == device_ns
+    line = r"^marked \[device\];.*;main;step;compute;(?:.*;)?bump (\d+)$"
+    assert sum(map(int, re.findall(line, path.read_text(), re.MULTILINE))) == device_ns

@@ -117,6 +117,15 @@ def test_go_pprof_reads_device_time_and_bytes(copies):
     assert device["twice"][0] == copies.row("twice")["device"]["total_ns"]
 
 
+def test_go_pprof_reads_sampled_cpu_time(tmp_path_factory):
+    command = [build("stacks/busy.c", "-fomit-frame-pointer"), 30]
+    report = record(tmp_path_factory, ["--cpu"], command, "pb.gz folded")
+    lines = [line.rsplit(" ", 1) for line in report.files["folded"].read_text().splitlines()]
+    sampled_ns = sum(int(ns) for stack, ns in lines if "in_user_code" in stack.split(";"))
+    assert pprof_top(report, "cpu", "ns")["in_user_code"][1] == sampled_ns > 0
+    assert "Type: cpu" in pprof(report, "-top")
+
+
 @pytest.mark.parametrize("ending", ["folded", "pb.gz"])
 def test_speedscope_reads_the_stacks(browser, shop, ending):
     spans = browser.read_with_speedscope(shop.files[ending])

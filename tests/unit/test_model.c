@@ -291,6 +291,48 @@ static void an_exited_process_stops_counting_towards_the_peak(G_GNUC_UNUSED void
     assert_false(scene->report->memory[MEMORY_DEVICE].is_measured);
 }
 
+static void processes_that_end_together_keep_their_live_bytes(G_GNUC_UNUSED void **state)
+{
+    g_autoptr(Scene) scene = scene_new();
+    uint32_t child = catalog_add_process(scene->catalog, &(struct process){"a", "", 100, 0});
+
+    allocate(scene, 0, 1000, 0);
+    allocate(scene, child, 77, 0);
+    send(scene, (struct event){.type = EVENT_PROCESS_EXIT});
+    send(scene, (struct event){EVENT_PROCESS_EXIT, .process = child});
+    assert_int_equal(look(scene)->memory[MEMORY_HEAP].live_bytes, 1077);
+}
+
+static void a_rows_live_bytes_outlast_a_reset(G_GNUC_UNUSED void **state)
+{
+    g_autoptr(Scene) scene = scene_new();
+
+    allocate(scene, 0, 900, 0);
+    send(scene, (struct event){.type = EVENT_RESET});
+    assert_int_equal(look(scene)->rows->len, 0);
+    allocate(scene, 0, 50, 0);
+    allocate(scene, 0, 0, 900);
+    assert_int_equal(row_titled(scene, "work")->heap.allocated_bytes, 50);
+    assert_int_equal(row_titled(scene, "work")->heap.live_bytes, 50);
+}
+
+static void a_rows_live_bytes_follow_calls_that_are_left_out(G_GNUC_UNUSED void **state)
+{
+    g_autoptr(Scene) scene = scene_with((struct model_options){.warmup = 1, .iterations = 1});
+    uint32_t work = named(scene, KIND_FUNCTION, "work");
+
+    allocate(scene, 0, 900, 0);
+    call(scene, work, MS);
+    assert_int_equal(look(scene)->rows->len, 0);
+    allocate(scene, 0, 50, 0);
+    allocate(scene, 0, 0, 900);
+    call(scene, work, MS);
+    assert_int_equal(row_titled(scene, "work")->heap.live_bytes, 50);
+    allocate(scene, 0, 0, 50);
+    assert_int_equal(row_titled(scene, "work")->heap.live_bytes, 0);
+    assert_int_equal(row_titled(scene, "work")->heap.allocated_bytes, 50);
+}
+
 static void sample(struct scene *scene, const char *stack, int samples)
 {
     for (int i = 0; i < samples; i++)
@@ -365,6 +407,9 @@ int main(void)
         cmocka_unit_test(the_tree_has_places_for_calls_that_still_run),
         cmocka_unit_test(the_summary_ranks_by_mean),
         cmocka_unit_test(an_exited_process_stops_counting_towards_the_peak),
+        cmocka_unit_test(processes_that_end_together_keep_their_live_bytes),
+        cmocka_unit_test(a_rows_live_bytes_outlast_a_reset),
+        cmocka_unit_test(a_rows_live_bytes_follow_calls_that_are_left_out),
         cmocka_unit_test(hot_functions_count_recursion_once),
         cmocka_unit_test(a_python_function_is_charged_for_the_native_code_below_it),
         cmocka_unit_test(probe_cost_is_named_in_a_parents_self_time),

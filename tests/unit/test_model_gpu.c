@@ -72,6 +72,19 @@ static void overlapping_bounds_count_their_time_once(G_GNUC_UNUSED void **state)
     assert_true(isnan(scene->report->bandwidth[DIRECTION_NONE].gbps));
 }
 
+static void a_bound_stands_in_the_row_of_its_shape(G_GNUC_UNUSED void **state)
+{
+    g_autoptr(Scene) scene = scene_with((struct model_options){.splits = SPLIT_SHAPE});
+    uint32_t write = transfer(scene, "write", DIRECTION_H2D);
+    uint32_t shape = label(scene, "3 MB");
+
+    make_call(scene, (struct event){.operation = write, .call = {US, .shape = shape}});
+    send(scene,
+         (struct event){EVENT_BOUND, .operation = write, .label = shape, .bound = {MS, 3 * MB, 1}});
+    assert_near(row_titled(scene, "write [3 MB]")->rates.at_least_gbps, 3);
+    assert_int_equal(scene->report->rows->len, 1);
+}
+
 static void a_function_has_rates_over_its_own_time(G_GNUC_UNUSED void **state)
 {
     g_autoptr(Scene) scene = scene_new();
@@ -169,6 +182,7 @@ int main(void)
         cmocka_unit_test(only_timed_bytes_enter_a_rate),
         cmocka_unit_test(a_slow_first_transfer_counts_and_is_pointed_out),
         cmocka_unit_test(overlapping_bounds_count_their_time_once),
+        cmocka_unit_test(a_bound_stands_in_the_row_of_its_shape),
         cmocka_unit_test(a_function_has_rates_over_its_own_time),
         cmocka_unit_test(a_library_call_waits_for_all_its_kernels),
         cmocka_unit_test(warmup_leaves_out_the_same_commands_on_both_sides),

@@ -117,6 +117,7 @@ static void send_best(struct tracker *tracker, const struct command *command)
     } else if (can_be_bounded(command)) {
         event.type = EVENT_BOUND;
         event.time_ns = command->event.device.enqueued_ns;
+        event.label = command->event.device.shape;
         event.bound = (struct bound_event){.duration_ns = command->ended_by_ns - event.time_ns,
                                            .bytes = command->event.device.work.bytes,
                                            .count = 1};

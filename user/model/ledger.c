@@ -277,8 +277,8 @@ static void add_bound(struct ledger *ledger, const struct event *event)
     state->executions_without_call += bound->count;
     if (keeps_all(ledger->options) ||
         kept_of(ledger->options, before + bound->count) > kept_of(ledger->options, before))
-        devices_add_bound(&ledger->devices, rows_tally(&ledger->rows, event, 0, 0), bound,
-                          start_ns);
+        devices_add_bound(&ledger->devices, rows_tally(&ledger->rows, event, event->label, 0),
+                          bound, start_ns);
 }
 
 static void add_cpu_sample(struct ledger *ledger, const struct event *event)
@@ -289,10 +289,17 @@ static void add_cpu_sample(struct ledger *ledger, const struct event *event)
     stack->cpu_ns += event->sample.period_ns;
 }
 
+/* A block outlives its call, so live bytes follow every call, kept or not. */
 static void add_heap_of_operation(struct ledger *ledger, const struct event *event)
 {
-    if (event->operation && event->memory.space == MEMORY_HEAP && keeps_running_call(ledger, event))
-        memory_use_add(&rows_tally(&ledger->rows, event, 0, 0)->row.heap, &event->memory);
+    if (!event->operation || event->memory.space != MEMORY_HEAP)
+        return;
+    struct memory_use *use = &rows_tally(&ledger->rows, event, 0, 0)->row.heap;
+
+    if (event->memory.allocations && keeps_running_call(ledger, event))
+        memory_use_add(use, &event->memory);
+    else
+        memory_use_follow(use, &event->memory);
 }
 
 static void add_probe_cost(struct operation_state *state, const struct probe_cost_event *cost)

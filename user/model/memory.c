@@ -1,13 +1,22 @@
 #include "model/memory.h"
 
+struct holder {
+    uint64_t live[MEMORY_HEAP + 1];
+    bool has_exited;
+};
+
 struct memory memory_new(void)
 {
-    return (struct memory){.live = g_hash_table_new_full(NULL, NULL, NULL, g_free)};
+    return (struct memory){
+        .holders = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+        .exited = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
+    };
 }
 
 void memory_clear(struct memory *memory)
 {
-    g_hash_table_unref(memory->live);
+    g_hash_table_unref(memory->holders);
+    g_array_unref(memory->exited);
 }
 
 static uint64_t live_after(uint64_t live, const struct memory_event *event)
@@ -16,41 +25,62 @@ static uint64_t live_after(uint64_t live, const struct memory_event *event)
     return live - MIN(live, event->freed_bytes);
 }
 
-void memory_use_add(struct memory_use *use, const struct memory_event *event)
+void memory_use_follow(struct memory_use *use, const struct memory_event *event)
 {
     use->is_measured = true;
+    use->live_bytes = live_after(use->live_bytes, event);
+}
+
+void memory_use_add(struct memory_use *use, const struct memory_event *event)
+{
+    memory_use_follow(use, event);
     use->allocations += event->allocations;
     use->allocated_bytes += event->allocated_bytes;
-    use->live_bytes = live_after(use->live_bytes, event);
     use->peak_bytes = MAX(use->peak_bytes, use->live_bytes);
 }
 
 /*
  * What a process held is given back only once another one allocates, so that the report on a
- * single program shows what it had not freed at its exit.
+ * program shows what it had not freed at its exit, in whichever order its processes are seen to
+ * end.
  */
 static void release_exited(struct memory *memory)
 {
-    const uint64_t *live = g_hash_table_lookup(memory->live, GUINT_TO_POINTER(memory->exited));
+    for (guint i = 0; i < memory->exited->len; i++) {
+        void *id = GUINT_TO_POINTER(g_array_index(memory->exited, uint32_t, i));
+        const struct holder *holder = g_hash_table_lookup(memory->holders, id);
 
-    for (int space = 0; live && space <= MEMORY_HEAP; space++)
-        memory->use[space].live_bytes -= MIN(memory->use[space].live_bytes, live[space]);
-    g_hash_table_remove(memory->live, GUINT_TO_POINTER(memory->exited));
-    memory->exited = 0;
+        for (int space = 0; space <= MEMORY_HEAP; space++)
+            memory->use[space].live_bytes -=
+                MIN(memory->use[space].live_bytes, holder->live[space]);
+        g_hash_table_remove(memory->holders, id);
+    }
+    g_array_set_size(memory->exited, 0);
 }
 
 static void add(struct memory *memory, const struct event *event)
 {
-    uint64_t *live = g_hash_table_lookup(memory->live, GUINT_TO_POINTER(event->process));
+    struct holder *holder = g_hash_table_lookup(memory->holders, GUINT_TO_POINTER(event->process));
+    enum memory_space space = event->memory.space;
 
-    if (!live) {
-        live = g_new0(uint64_t, MEMORY_HEAP + 1);
-        g_hash_table_insert(memory->live, GUINT_TO_POINTER(event->process), live);
+    if (!holder) {
+        holder = g_new0(struct holder, 1);
+        g_hash_table_insert(memory->holders, GUINT_TO_POINTER(event->process), holder);
     }
-    live[event->memory.space] = live_after(live[event->memory.space], &event->memory);
-    if (memory->exited && memory->exited != event->process)
+    holder->live[space] = live_after(holder->live[space], &event->memory);
+    if (memory->exited->len && event->memory.allocations && !holder->has_exited)
         release_exited(memory);
-    memory_use_add(&memory->use[event->memory.space], &event->memory);
+    memory_use_add(&memory->use[space], &event->memory);
+}
+
+static void note_exit(struct memory *memory, uint32_t process)
+{
+    struct holder *holder = g_hash_table_lookup(memory->holders, GUINT_TO_POINTER(process));
+
+    if (!holder || holder->has_exited)
+        return;
+    holder->has_exited = true;
+    g_array_append_val(memory->exited, process);
 }
 
 void memory_accept(struct memory *memory, const struct event *event)
@@ -62,10 +92,7 @@ void memory_accept(struct memory *memory, const struct event *event)
             use->allocations = use->allocated_bytes = 0;
             use->peak_bytes = use->live_bytes;
         }
-    } else if (event->type == EVENT_PROCESS_EXIT && event->process != memory->exited &&
-               g_hash_table_contains(memory->live, GUINT_TO_POINTER(event->process))) {
-        if (memory->exited)
-            release_exited(memory);
-        memory->exited = event->process;
+    } else if (event->type == EVENT_PROCESS_EXIT) {
+        note_exit(memory, event->process);
     }
 }

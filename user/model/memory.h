@@ -5,14 +5,16 @@
 
 struct memory {
     struct memory_use use[MEMORY_HEAP + 1];
-    GHashTable *live; /* process id -> uint64_t[] by space */
-    uint32_t exited;
+    GHashTable *holders; /* by process id */
+    GArray *exited;      /* the ids of holders whose bytes still count as live */
 };
 
 struct memory memory_new(void);
 void memory_clear(struct memory *memory);
 
 void memory_use_add(struct memory_use *use, const struct memory_event *event);
+/* Changes the live bytes alone, for a call that the statistics leave out. */
+void memory_use_follow(struct memory_use *use, const struct memory_event *event);
 
 /* Takes EVENT_MEMORY, EVENT_PROCESS_EXIT and EVENT_RESET. */
 void memory_accept(struct memory *memory, const struct event *event);

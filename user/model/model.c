@@ -99,8 +99,11 @@ static void note_memory_level(struct model *model, enum memory_space space, uint
 
 static void reset(struct model *model, const struct event *event)
 {
-    ledger_free(model->ledger);
+    struct ledger *old = model->ledger;
+
     model->ledger = ledger_new(model->catalog, &model->options, &model->clock);
+    rows_inherit_live_heap(&model->ledger->rows, &old->rows);
+    ledger_free(old);
     run_clock_restart(&model->clock, event->time_ns);
     coverage_clear(&model->traced);
     model->since_ns = model->paused_ns = 0;

@@ -57,7 +57,7 @@ struct single_call {
 struct rates {
     double gbps;
     double gbps_after_first; /* of a transfer's row without its first, which may fault pages in */
-    double at_least_gbps; /* of the transfers that have no device time */
+    double at_least_gbps;    /* of the transfers that have no device time */
     double read_gbps;
     double write_gbps;
     double gflops;

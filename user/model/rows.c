@@ -83,6 +83,21 @@ struct tally *rows_tally(struct rows *rows, const struct event *event, uint32_t 
     return tally;
 }
 
+void rows_inherit_live_heap(struct rows *rows, const struct rows *old)
+{
+    for (guint i = 0; i < old->tallies.entries->len; i++) {
+        const struct tally *from = old->tallies.entries->pdata[i];
+        uint64_t live = from->row.heap.live_bytes;
+
+        if (!live)
+            continue;
+        struct tally *tally = keyed_table_get_always(&rows->tallies, &from->key);
+        name_row(rows->catalog, tally);
+        tally->row.heap =
+            (struct memory_use){.is_measured = true, .live_bytes = live, .peak_bytes = live};
+    }
+}
+
 static void count_calls(struct row *row, uint32_t flags, uint64_t count)
 {
     row->count += count;

@@ -44,6 +44,9 @@ void rows_clear(struct rows *rows);
 struct tally *rows_tally(struct rows *rows, const struct event *event, uint32_t shape,
                          uint32_t tags);
 
+/* For a reset: blocks from before it will still be freed. */
+void rows_inherit_live_heap(struct rows *rows, const struct rows *old);
+
 /* Returns how many calls are new: none, if this only ends a call that was counted before. */
 uint64_t rows_add_call(struct rows *rows, struct tally *tally, const struct event *event);
 void rows_add_total(struct rows *rows, struct tally *tally, const struct total_event *total);

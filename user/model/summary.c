@@ -95,10 +95,25 @@ static void add_row(struct summary *summary, struct row *row, uint64_t bottlenec
         g_ptr_array_add(summary->bottlenecks, row);
 }
 
+/* It only follows blocks from calls that a reset, --warmup or --iterations left out. */
+static bool is_hollow(const struct row *row)
+{
+    return row->heap.is_measured && !row->heap.allocations && !row->count && !row->device.count &&
+           !row->counters->len;
+}
+
+static void remove_hollow_rows(GPtrArray *rows)
+{
+    for (guint i = rows->len; i > 0; i--)
+        if (is_hollow(rows->pdata[i - 1]))
+            g_ptr_array_remove_index_fast(rows, i - 1);
+}
+
 void summarise(struct report *report)
 {
     struct summary *summary = &report->summary;
 
+    remove_hollow_rows(report->rows);
     give_titles(report);
     g_ptr_array_sort(report->rows, largest_first);
     for (guint i = 0; i < report->rows->len; i++)

@@ -242,7 +242,11 @@ static void review_request(void *self, bool is_final)
     const struct provider_host *host = functions->host;
 
     wishes_review(functions->wishes, host, is_final);
-    if (is_final && functions->heap && !functions->found_allocator)
+    if (!is_final || !functions->heap)
+        return;
+    if (functions->found_allocator)
+        heap_finish(functions->heap);
+    else
         sink_warn(&host->sink, host->catalog,
                   "--heap found no malloc to trace: the target has an allocator of its own, or is "
                   "linked statically and stripped");

@@ -5,6 +5,7 @@
  */
 #include "provider/heap.h"
 
+#include "base/clock.h"
 #include "provider/recipe.h"
 
 struct block {
@@ -25,6 +26,7 @@ struct heap {
     const struct provider_host *host;
     GHashTable *blocks_by_target; /* sets of struct block */
     size_t block_count;
+    bool has_sent;
     uint32_t shortfalls; /* bit n: enum shortfall n has been warned of */
 };
 
@@ -124,7 +126,7 @@ static uint32_t enclosing_operation(const struct heap *heap, const struct event 
     return call->parent ? catalog_path(heap->host->catalog, call->parent)->operation : 0;
 }
 
-static void send_change(const struct heap *heap, const struct event *call, uint32_t operation,
+static void send_change(struct heap *heap, const struct event *call, uint32_t operation,
                         struct memory_event change)
 {
     struct event event = *call;
@@ -134,12 +136,17 @@ static void send_change(const struct heap *heap, const struct event *call, uint3
     event.memory = change;
     event.memory.space = MEMORY_HEAP;
     sink_send(&heap->host->sink, &event);
+    heap->has_sent = true;
 }
 
 static void release(struct heap *heap, GHashTable *blocks, struct block *block,
                     const struct event *call)
 {
-    send_change(heap, call, block->operation, (struct memory_event){.freed_bytes = block->size});
+    struct event owner = *call;
+
+    /* Under --by thread, it must leave the row that it entered. */
+    owner.tid = block->tid;
+    send_change(heap, &owner, block->operation, (struct memory_event){.freed_bytes = block->size});
     g_hash_table_remove(blocks, block);
     heap->block_count--;
 }
@@ -217,4 +224,10 @@ void heap_forget(struct heap *heap, const struct target *target)
 {
     heap->block_count -= g_hash_table_size(blocks_of(heap, target));
     g_hash_table_remove(heap->blocks_by_target, target);
+}
+
+void heap_finish(struct heap *heap)
+{
+    if (!heap->has_sent)
+        send_change(heap, &(struct event){.time_ns = monotonic_ns()}, 0, (struct memory_event){0});
 }

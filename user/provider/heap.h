@@ -27,3 +27,5 @@ struct heap_call heap_bind(const struct allocator *allocator, struct kp_recipe *
 void heap_hit(struct heap *heap, const struct heap_call *call, const struct hit *hit);
 void heap_total(struct heap *heap, const struct heap_call *call, const struct hit_total *total);
 void heap_forget(struct heap *heap, const struct target *target);
+/* Makes a run without allocations report zeros, and not that nothing was measured. */
+void heap_finish(struct heap *heap);

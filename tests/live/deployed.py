@@ -23,6 +23,15 @@ def is_probed(pid, name):
     return False
 
 
+def state(pid):
+    """T if job control has stopped the process, t if it has stopped for its ptracer."""
+    return Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[0]
+
+
+def only_child(pid):
+    return int(Path(f"/proc/{pid}/task/{pid}/children").read_text())
+
+
 def step(target):
     """Lets the target go on to the next place where it waits."""
     target.go()

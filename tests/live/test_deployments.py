@@ -4,10 +4,9 @@ import json
 import os
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
-from deployed import OTHER_WORKER, PLUGIN, WORKER, is_probed, step
+from deployed import OTHER_WORKER, PLUGIN, WORKER, is_probed, only_child, step
 from harness import (
     PATIENCE,
     TOOL,
@@ -27,10 +26,6 @@ BOTH_WAYS = pytest.mark.parametrize("how", [[], ["--perf-events"]], ids=["defaul
 
 def count(report, name="work"):
     return sum(row["count"] for row in report.rows(name))
-
-
-def only_child(pid):
-    return int(Path(f"/proc/{pid}/task/{pid}/children").read_text())
 
 
 def has_uprobe_multi():

@@ -1,14 +1,20 @@
 """A full ring, the overhead budget, and leaving."""
 
+import os
 import signal
 import subprocess
 
 import pytest
-from deployed import WORKER, is_probed, step
+from deployed import PLUGIN, WORKER, is_probed, only_child, state, step
 from harness import PATIENCE, TOOL, Child, Target, Tracer, build, trace_attached, wait_until
 from redis_server import Redis
 
 CALLS = 10_000
+
+
+def suspend(pid):
+    os.kill(pid, signal.SIGSTOP)
+    wait_until(lambda: state(pid) == "T", "the tool to stop")
 
 
 def test_a_stopped_reader_loses_detail_but_no_counts(tmp_path):
@@ -30,6 +36,28 @@ def test_a_stopped_reader_loses_detail_but_no_counts(tmp_path):
         assert f"{lost:,}" in text or str(lost) in text, ending
     lines = (tmp_path / "report.folded").read_text().splitlines()
     assert sum(int(line.rsplit(" ", 1)[1]) for line in lines) == row["self_ns"]
+
+
+def test_a_library_is_found_although_the_news_of_it_was_lost():
+    with Target(WORKER, "flood-then-plugin", 5, PLUGIN) as target:
+        with Tracer("-p", target.pid, "-f", "work", "-f", "plugin_work", "--buffer", 1) as tracer:
+            suspend(tracer.pid)
+            step(target)
+            tracer.process.send_signal(signal.SIGCONT)
+            wait_until(lambda: "libplugin.so got its probes" in tracer.log(), "the probes")
+            target.finish()
+            report = tracer.wait()
+    assert (report.row("work")["count"], report.row("plugin_work")["count"]) == (30_000, 5)
+    assert report.warns("the buffer overflowed")
+
+
+def test_a_run_ends_although_the_news_of_the_exit_was_lost():
+    with Target(WORKER, "flood-then-plugin", 5, PLUGIN) as target:
+        with Tracer("-p", target.pid, "--follow", "-f", "work", "--buffer", 1) as tracer:
+            suspend(tracer.pid)
+            target.finish()
+            tracer.process.send_signal(signal.SIGCONT)
+            assert tracer.wait().row("work")["count"] == 30_000
 
 
 @pytest.mark.parametrize(
@@ -91,3 +119,14 @@ def test_a_started_command_runs_on_after_sigkill():
         assert tool.process.stdout.readline() == "ready\n"
         tool.process.kill()
         assert tool.process.communicate("\n", PATIENCE)[0] == "finished\n"
+
+
+@pytest.mark.parametrize("mode", ["plugin", "plugin-without-signals"])
+def test_a_command_that_waits_for_probes_runs_on_after_sigkill(mode):
+    with Target(TOOL, "-f", "plugin_work", "--", WORKER, mode, 1, PLUGIN) as tool:
+        command = only_child(tool.pid)
+        suspend(tool.pid)
+        tool.go()
+        wait_until(lambda: state(command) == "t", "the command to be held")
+        tool.process.kill()
+        assert tool.process.communicate("\n", PATIENCE)[0] == "ready\n"

@@ -3,6 +3,8 @@
 import json
 import os
 import pty
+import re
+import select
 import shutil
 import signal
 import subprocess
@@ -10,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from deployed import WORKER, step
+from deployed import WORKER, only_child, state, step
 from harness import (
     PATIENCE,
     TOOL,
@@ -122,6 +124,19 @@ def test_a_command_gets_its_signals_and_can_be_stopped():
         "until grep -qi 'stop' /proc/$!/status; do :; done; kill -KILL $!; echo stopped"
     )
     assert "caught\nstopped\n" in trace_command([], ["sh", "-c", script]).log
+
+
+@pytest.mark.parametrize("how", [[], ["--no-ptrace"]], ids=["held", "let-go"])
+def test_ctrl_z_reaches_the_command_before_it_stops_the_tool(how):
+    with Target(TOOL, *how, "-f", "work", "--", WORKER, "suspensions", 7, process_group=0) as job:
+        step(job)
+        command = only_child(job.pid)
+        os.killpg(job.pid, signal.SIGTSTP)
+        wait_until(lambda: state(job.pid) == "T", "the tool to stop")
+        assert state(command) in "tT"
+        assert select.select([job.process.stdout], [], [], 0)[0] and job.read_line() == "tidied"
+        os.killpg(job.pid, signal.SIGCONT)
+        assert re.search(r"work +7 ", job.finish())
 
 
 def test_under_sudo_the_command_and_the_files_are_the_users(public_folder):

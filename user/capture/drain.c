@@ -10,11 +10,21 @@
 #define UNCOMMITTED_PATIENCE_NS NS_PER_S
 #define UNCOMMITTED_PAUSE_US 50
 
+static void note_flood(struct tracer *tracer)
+{
+    uint64_t room = tracer->options.ring_bytes - (*tracer->produced - *tracer->consumed);
+
+    tracer->was_flooded |= room <= BPF_RINGBUF_HDR_SZ + sizeof(struct kp_lifecycle);
+}
+
 static int on_record(void *self, void *record, size_t size)
 {
     struct tracer *tracer = self;
 
     tracer->handle(tracer->handler_self, record, size);
+    /* Only these can keep the reader for long. */
+    if (((const struct kp_header *)record)->type != KP_RECORD_CALL)
+        note_flood(tracer);
     /* Busy targets could otherwise keep one drain going for ever. */
     return *tracer->consumed + size >= tracer->drain_until ? -EINTR : 0;
 }
@@ -49,12 +59,14 @@ int tracer_wakeup_fd(const struct tracer *tracer)
     return bpf_map__fd(tracer->bpf->maps.ring);
 }
 
-void tracer_drain(struct tracer *tracer, record_handler *handle, void *self)
+bool tracer_drain(struct tracer *tracer, record_handler *handle, void *self)
 {
     uint64_t give_up_ns = monotonic_ns() + UNCOMMITTED_PATIENCE_NS;
 
     tracer->handle = handle;
     tracer->handler_self = self;
+    tracer->was_flooded = false;
+    note_flood(tracer);
     tracer->drain_until = *tracer->produced;
     tracer->bpf->bss->reader_sleeps = false;
     /* A thread that is preempted while it writes a record holds up those behind it. */
@@ -62,6 +74,7 @@ void tracer_drain(struct tracer *tracer, record_handler *handle, void *self)
            monotonic_ns() < give_up_ns)
         g_usleep(UNCOMMITTED_PAUSE_US);
     tracer->bpf->bss->reader_sleeps = true;
+    return tracer->was_flooded;
 }
 
 static GArray *keys_of(const struct bpf_map *map)
@@ -124,6 +137,11 @@ struct tracer_losses tracer_losses(const struct tracer *tracer)
 GArray *tracer_total_keys(struct tracer *tracer)
 {
     return keys_of(tracer->bpf->maps.totals);
+}
+
+GArray *tracer_process_ids(struct tracer *tracer)
+{
+    return keys_of(tracer->bpf->maps.processes);
 }
 
 uint64_t tracer_reset_totals(struct tracer *tracer)

@@ -134,6 +134,7 @@ static bool take_gate(struct linker *linker)
     for (unsigned tried = 0; tried < KP_MAX_GATES; tried++) {
         if (!linker->gate_is_taken[++linker->last_gate]) {
             linker->gate_is_taken[linker->last_gate] = true;
+            tracer_tables(linker->tracer)->gates[linker->last_gate] = false;
             return true;
         }
     }
@@ -194,9 +195,15 @@ void probe_set_open(struct probe_set *set)
 
 void probe_set_free(struct probe_set *set)
 {
+    if (set)
+        tracer_tables(set->linker->tracer)->gates[set->cookie.gate] = false;
+    probe_set_retire(set);
+}
+
+void probe_set_retire(struct probe_set *set)
+{
     if (!set)
         return;
-    tracer_tables(set->linker->tracer)->gates[set->cookie.gate] = false;
     set->linker->gate_is_taken[set->cookie.gate] = false;
     for (guint i = 0; i < set->links->len; i++)
         closer_add(set->linker->closer, g_array_index(set->links, int, i));

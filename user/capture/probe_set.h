@@ -40,3 +40,9 @@ void probe_set_open(struct probe_set *set);
 
 /* Stops counting at once; the probes leave in the background. */
 void probe_set_free(struct probe_set *set);
+
+/*
+ * Frees a set that a newer one has replaced. It counts until its probes have left, for a thread
+ * that passed the newer probe just before that was opened.
+ */
+void probe_set_retire(struct probe_set *set);

@@ -42,14 +42,18 @@ bool tracer_add_process(struct tracer *tracer, pid_t pid, const struct kp_proces
 bool tracer_read_process(struct tracer *tracer, pid_t pid, struct kp_process *process);
 void tracer_change_process(struct tracer *tracer, pid_t pid, const struct kp_process *process);
 void tracer_remove_process(struct tracer *tracer, pid_t pid);
+GArray *tracer_process_ids(struct tracer *tracer);
 
 typedef void record_handler(void *self, const struct kp_header *record, size_t size);
 
 /* Becomes readable, edge-triggered, when the ring wants draining before the reader's next turn. */
 int tracer_wakeup_fd(const struct tracer *tracer);
 
-/* Hands over every record that was begun before this call. */
-void tracer_drain(struct tracer *tracer, record_handler *handle, void *self);
+/*
+ * Hands over every record that was begun before this call. Returns whether the ring was so full
+ * that lifecycle records may have been lost.
+ */
+bool tracer_drain(struct tracer *tracer, record_handler *handle, void *self);
 
 /* Once the probes are gone: drains the ring and reports the calls that are still open. */
 void tracer_flush(struct tracer *tracer, record_handler *handle, void *self);

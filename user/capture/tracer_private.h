@@ -19,6 +19,7 @@ struct tracer {
     const volatile uint64_t *consumed;
     const volatile uint64_t *produced;
     uint64_t drain_until;
+    bool was_flooded;
     record_handler *handle;
     void *handler_self;
 };

@@ -58,6 +58,8 @@ static void prepare_command(struct run *run, const struct sink *sink)
         command->environment = shims_environment(command->environment, notes);
     for (guint i = 0; i < notes->len; i++)
         sink_warn(sink, run->catalog, "%s", (const char *)notes->pdata[i]);
+    /* The command gets its signals through us, so we must be the last to stop. */
+    signals_defer_suspension();
     command->signal_mask = run->signals.mask_before;
     command->writes_to_stderr = output_options_reserve_stdout(run->options.outputs);
     command->stays_off_terminal = run->viewer != NULL;
@@ -157,6 +159,8 @@ static bool grant(struct run *run, enum viewer_wish wish)
 static bool take_turn(struct run *run)
 {
     session_step(run->session);
+    if (session_launch(run->session) && launch_is_suspended(session_launch(run->session)))
+        signals_allow_suspension();
     if (run->metrics)
         metrics_server_serve(run->metrics);
     if (run->viewer && !grant(run, run->viewer->tick(run->viewer->self, run->is_paused)))
@@ -192,6 +196,8 @@ static int end_command(struct run *run, struct launch *launch)
         return launch_status(launch);
     if (!run->ending.from_terminal)
         kill(launch_pid(launch), signal);
+    if (launch_is_suspended(launch))
+        kill(launch_pid(launch), SIGCONT);
     while (launch_status(launch) < 0 && monotonic_ns() < give_up_ns) {
         signals_next(&run->signals, STEP_MS);
         launch_serve(launch);

@@ -40,17 +40,33 @@ void signals_take(struct signals *signals)
               &(struct epoll_event){.events = EPOLLIN});
 }
 
+static void change_mask(int how, int number)
+{
+    sigset_t one;
+
+    sigemptyset(&one);
+    sigaddset(&one, number);
+    sigprocmask(how, &one, NULL);
+}
+
+void signals_defer_suspension(void)
+{
+    change_mask(SIG_BLOCK, SIGTSTP);
+}
+
+void signals_allow_suspension(void)
+{
+    change_mask(SIG_UNBLOCK, SIGTSTP);
+    change_mask(SIG_BLOCK, SIGTSTP);
+}
+
 void signals_restore(struct signals *signals)
 {
-    sigset_t interrupt;
-
     while (signals_next(signals, 0).signal)
         continue;
     close(signals->poller);
     close(signals->fd);
-    sigemptyset(&interrupt);
-    sigaddset(&interrupt, SIGINT);
-    sigprocmask(SIG_UNBLOCK, &interrupt, NULL);
+    change_mask(SIG_UNBLOCK, SIGINT);
 }
 
 void signals_wake_on(struct signals *signals, int fd)

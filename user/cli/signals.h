@@ -18,6 +18,10 @@ struct arrival {
 /* Before any thread is started. */
 void signals_take(struct signals *signals);
 
+/* From now on Ctrl-Z stops the tool only in signals_allow_suspension. Also before any thread. */
+void signals_defer_suspension(void);
+void signals_allow_suspension(void);
+
 /* Gives Ctrl-C its usual meaning back. */
 void signals_restore(struct signals *signals);
 

@@ -77,7 +77,7 @@ static void attach(struct attachments *attachments, struct plan *plan,
         return;
     }
     probe_set_open(attachment->probes);
-    probe_set_free(replaced);
+    probe_set_retire(replaced);
 }
 
 bool attachments_add(struct attachments *attachments, struct plan *plan)

@@ -1,17 +1,21 @@
 #include "session/launch.h"
 
+#include "base/clock.h"
 #include "base/invoker.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <pwd.h>
 #include <stdio.h>
+#include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #define STOPS_PER_TURN 256
+/* For its children to handle the same Ctrl-Z. */
+#define SUSPENSION_GRACE_NS (100 * NS_PER_MS)
 
 struct launch {
     pid_t pid;
@@ -19,6 +23,7 @@ struct launch {
     int status;
     int first_stop; /* the wait status of its exec, until that is served */
     struct hold_handlers handlers;
+    uint64_t suspended_ns; /* since when job control has stopped it, or 0 */
 };
 
 bool command_check(const struct command *command, GError **error)
@@ -65,6 +70,8 @@ G_NORETURN static void run_child(const struct command *command, int channel)
     redirect_streams(command);
     setrlimit(RLIMIT_NOFILE, &command->open_files);
     if (identity_assume(identity, &error)) {
+        /* Undoes a SIGSTOP from the loader's hook that the tool did not live to swallow. */
+        prctl(PR_SET_PDEATHSIG, SIGCONT);
         sigprocmask(SIG_SETMASK, &command->signal_mask, NULL);
         execvpe(command->arguments[0], command->arguments, environment);
         fail(&error, "cannot run %s: %s", command->arguments[0], g_strerror(errno));
@@ -89,7 +96,7 @@ struct launch *launch_prepare(const struct command *command, struct hold_handler
     }
     close(ends[1]);
     struct launch *launch = g_new(struct launch, 1);
-    *launch = (struct launch){pid, ends[0], -1, 0, handlers};
+    *launch = (struct launch){pid, ends[0], -1, 0, handlers, 0};
     if (ptrace(PTRACE_SEIZE, pid, 0,
                PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC |
                    (handlers.on_thread_exit ? PTRACE_O_TRACEEXIT : 0)) == 0)
@@ -114,14 +121,26 @@ static bool is_from_kernel(pid_t tid)
     return ptrace(PTRACE_GETSIGINFO, tid, 0, &info) == 0 && info.si_code == SI_KERNEL;
 }
 
+/* A command that was let go is still our child, and its stops are still reported. */
+static bool is_let_go(const struct launch *launch, pid_t tid)
+{
+    siginfo_t info;
+
+    return tid == launch->pid && ptrace(PTRACE_GETSIGINFO, tid, 0, &info) != 0;
+}
+
 static void serve_stop(struct launch *launch, pid_t tid, int status)
 {
     int event = status >> 16;
     long signal = event ? 0 : WSTOPSIG(status);
     struct verdict verdict = {0};
+    bool is_job_control =
+        event == PTRACE_EVENT_STOP ? WSTOPSIG(status) != SIGTRAP : is_let_go(launch, tid);
 
-    /* Job control: the thread stays stopped until SIGCONT. */
-    if (event == PTRACE_EVENT_STOP && WSTOPSIG(status) != SIGTRAP) {
+    if ((is_job_control || event == PTRACE_EVENT_STOP) && tgkill(launch->pid, tid, 0) == 0)
+        launch->suspended_ns = is_job_control ? monotonic_ns() : 0;
+    /* The thread stays stopped until SIGCONT. */
+    if (is_job_control) {
         ptrace(PTRACE_LISTEN, tid, 0, 0);
         return;
     }
@@ -165,20 +184,36 @@ bool launch_release(struct launch *launch, GError **error)
     return fail(error, "the command was ended before it could start");
 }
 
+/* Asked of the command alone: for its children this would use up what their parents wait for. */
+static bool has_continued(const struct launch *launch)
+{
+    siginfo_t info = {0};
+
+    return waitid(P_PID, (id_t)launch->pid, &info, WCONTINUED | WNOHANG | WNOWAIT) == 0 &&
+           info.si_pid && info.si_code == CLD_CONTINUED;
+}
+
 void launch_serve(struct launch *launch)
 {
     int status = launch->first_stop;
 
+    if (launch->suspended_ns && has_continued(launch))
+        launch->suspended_ns = 0;
     launch->first_stop = 0;
     if (status)
         serve(launch, launch->pid, status);
     for (int served = 0; served < STOPS_PER_TURN; served++) {
-        pid_t tid = waitpid(-1, &status, WNOHANG | __WALL);
+        pid_t tid = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL);
 
         if (tid <= 0)
             return;
         serve(launch, tid, status);
     }
+}
+
+bool launch_is_suspended(const struct launch *launch)
+{
+    return launch->suspended_ns && monotonic_ns() - launch->suspended_ns > SUSPENSION_GRACE_NS;
 }
 
 int launch_status(const struct launch *launch)

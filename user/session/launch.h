@@ -50,6 +50,9 @@ bool launch_release(struct launch *launch, GError **error);
 /* Lets stopped threads go on. Call it at every SIGCHLD. */
 void launch_serve(struct launch *launch);
 
+/* Whether job control has stopped the command. */
+bool launch_is_suspended(const struct launch *launch);
+
 /* As a shell would report it; -1 while the command runs. */
 int launch_status(const struct launch *launch);
 void launch_free(struct launch *launch);

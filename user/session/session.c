@@ -63,12 +63,15 @@ void session_collect(void *self, pid_t pid, bool has_go)
     if (has_go)
         tracer_flush_goroutines(session->tracer, pid, session_on_record, session);
     read_totals(session);
-    totals_forget(session->totals, pid);
+    /* After an exec the next program may be adding to the same totals already. */
+    if (!tracer_read_process(session->tracer, pid, &(struct kp_process){0}))
+        totals_forget(session->totals, pid);
 }
 
 static void drain(struct session *session)
 {
-    tracer_drain(session->tracer, session_on_record, session);
+    if (tracer_drain(session->tracer, session_on_record, session))
+        targets_catch_up(session->targets);
 }
 
 static void start_sampling(struct session *session, unsigned hz)

@@ -1,22 +1,13 @@
+/* The table of traced processes, and what is done to them all. */
 #include "base/clock.h"
 #include "capture/sampler.h"
 #include "session/procfs.h"
 #include "session/traced.h"
 
-#include <signal.h>
-#include <string.h>
-
 /* The last thread's exit can overtake the records of the others. */
 #define EXIT_GRACE_NS (100 * NS_PER_MS)
-/* Most children exec sooner, which rids them of the probes that they inherited. */
-#define UNTRACED_CHILD_GRACE_NS (500 * NS_PER_MS)
 /* Before and after it maps the libraries that a program starts with. */
 #define LOADER_HITS_AT_START 2
-
-#define EACH_TRACED(targets, traced)                                                               \
-    GHashTableIter each_;                                                                          \
-    g_hash_table_iter_init(&each_, (targets)->by_pid);                                             \
-    for (struct traced * (traced) = NULL; g_hash_table_iter_next(&each_, NULL, (void **)&(traced));)
 
 struct targets *targets_new(const struct targets_tools *tools)
 {
@@ -44,14 +35,14 @@ void targets_free(struct targets *targets)
     g_free(targets);
 }
 
-static struct traced *find(const struct targets *targets, pid_t pid)
+struct traced *targets_find(const struct targets *targets, pid_t pid)
 {
     return g_hash_table_lookup(targets->by_pid, GINT_TO_POINTER(pid));
 }
 
 bool targets_has(const struct targets *targets, pid_t pid)
 {
-    return find(targets, pid) != NULL;
+    return targets_find(targets, pid) != NULL;
 }
 
 static void forget(struct targets *targets, struct traced *traced)
@@ -63,26 +54,26 @@ static void forget(struct targets *targets, struct traced *traced)
     traced_free(targets, traced);
 }
 
-static struct traced *insert(struct targets *targets, pid_t pid, const char *name)
+struct traced *targets_insert(struct targets *targets, pid_t pid, const char *name)
 {
-    if (find(targets, pid))
-        forget(targets, find(targets, pid));
+    if (targets_find(targets, pid))
+        forget(targets, targets_find(targets, pid));
     struct traced *traced = traced_new(targets, pid, name);
 
     g_hash_table_insert(targets->by_pid, GINT_TO_POINTER(pid), traced);
     return traced;
 }
 
-static struct traced *insert_running(struct targets *targets, pid_t pid)
+struct traced *targets_insert_running(struct targets *targets, pid_t pid)
 {
     g_autofree char *name = procfs_name(pid);
 
-    return insert(targets, pid, name);
+    return targets_insert(targets, pid, name);
 }
 
 bool targets_add(struct targets *targets, pid_t pid, uint32_t flags, GError **error)
 {
-    struct traced *traced = insert_running(targets, pid);
+    struct traced *traced = targets_insert_running(targets, pid);
     struct kp_process process = {.flags = flags};
 
     if (traced->attachments)
@@ -105,7 +96,7 @@ bool targets_add(struct targets *targets, pid_t pid, uint32_t flags, GError **er
 
 void targets_refresh(struct targets *targets, pid_t pid)
 {
-    traced_refresh(targets, find(targets, pid), NULL);
+    traced_refresh(targets, targets_find(targets, pid), NULL);
 }
 
 void targets_begin(struct targets *targets)
@@ -117,128 +108,11 @@ void targets_begin(struct targets *targets)
             traced_refresh(targets, traced, NULL);
 }
 
-static void renew_probes(struct targets *targets, struct traced *traced, pid_t anchor)
-{
-    struct kp_process process;
-
-    if (!traced->attachments)
-        return;
-    attachments_renew(traced->attachments, anchor);
-    if (!tracer_read_process(targets->tools.tracer, traced->target.pid, &process))
-        return;
-    process.anchor = (uint32_t)attachments_anchor(traced->attachments);
-    tracer_change_process(targets->tools.tracer, traced->target.pid, &process);
-}
-
-static void warn(const struct targets *targets, const char *text)
+void targets_warn(const struct targets *targets, const char *text)
 {
     const struct provider_host *host = targets->tools.attach.host;
 
     sink_warn(&host->sink, host->catalog, "%s", text);
-}
-
-static void on_fork(struct targets *targets, const struct kp_lifecycle *record, const char *name)
-{
-    pid_t pid = (pid_t)record->header.pid;
-    struct traced *parent = find(targets, (pid_t)record->parent_pid);
-
-    if (!(record->header.flags & KP_FORK_TRACED)) {
-        if (parent && targets->has_hooks && !parent->untraced_child_ns)
-            parent->untraced_child_ns = record->header.time_ns;
-        if (parent)
-            parent->untraced_child = pid;
-        return;
-    }
-    struct traced *child = insert(targets, pid, parent ? parent->name : name);
-    if (!parent) {
-        traced_refresh(targets, child, NULL);
-        return;
-    }
-    /* One warning stands for all its files. */
-    bool was_counting = targets->is_counting;
-    child->is_held = parent->is_held;
-    targets->is_counting = false;
-    traced_set_mappings(targets, child, parent->target.mappings);
-    targets->is_counting = was_counting;
-    if (!child->is_held && !targets->tools.is_wide && targets->has_hooks)
-        warn(targets, "a followed child gets its probes after it has started, so its first calls "
-                      "may have been missed; to lose none, start the program with `-- CMD`");
-}
-
-static void on_exec(struct targets *targets, struct traced *traced,
-                    const struct kp_lifecycle *record, const char *name)
-{
-    traced_end_program(targets, traced, record->header.time_ns);
-    g_free(traced->name);
-    traced->name = g_strdup(name);
-    if (record->header.flags & KP_EXEC_BY_WORKER) {
-        renew_probes(targets, traced, process_live_thread(traced->target.pid));
-        if (targets->sampler)
-            sampler_remove_process(targets->sampler, traced->target.pid);
-    }
-    traced_refresh(targets, traced, NULL);
-    if (!targets->tools.is_wide)
-        traced_announce(targets, traced);
-}
-
-static void on_anchor_exit(struct targets *targets, struct traced *traced)
-{
-    /* A uprobe_multi link goes on working meanwhile; a perf event ends with its thread. */
-    bool has_gap = traced->attachments && targets->has_hooks &&
-                   (!tracer_uses_uprobe_multi(targets->tools.tracer) ||
-                    attachments_anchor(traced->attachments) != traced->target.pid);
-
-    renew_probes(targets, traced, process_live_thread(traced->target.pid));
-    if (has_gap)
-        warn(targets, "the thread that held the probes exited; calls made while they moved to "
-                      "another may have been missed");
-}
-
-static void on_thread(struct targets *targets, const struct traced *traced,
-                      const struct kp_header *record, const char *name)
-{
-    const struct provider_host *host = targets->tools.attach.host;
-
-    if (traced->is_active)
-        sink_send(&host->sink, &(struct event){.type = EVENT_THREAD,
-                                               .process = traced->target.process,
-                                               .tid = record->tid,
-                                               .time_ns = record->time_ns,
-                                               .label = catalog_add_label(host->catalog, name)});
-}
-
-void targets_on_lifecycle(struct targets *targets, const struct kp_lifecycle *record)
-{
-    const struct kp_header *header = &record->header;
-    g_autofree char *name = g_strndup(record->name, sizeof(record->name));
-    struct traced *traced = find(targets, (pid_t)header->pid);
-
-    if (header->type == KP_RECORD_FORK) {
-        on_fork(targets, record, name);
-        return;
-    }
-    if (!traced && (!targets->tools.is_wide || header->type == KP_RECORD_EXIT))
-        return;
-    if (!traced) {
-        traced = insert(targets, (pid_t)header->pid, name);
-        traced_refresh(targets, traced, NULL);
-    }
-    if (header->type == KP_RECORD_THREAD) {
-        on_thread(targets, traced, header, name);
-    } else if (header->type == KP_RECORD_EXEC) {
-        on_exec(targets, traced, record, name);
-    } else if (header->type == KP_RECORD_MAPPINGS) {
-        traced->loader_hits++;
-        if (traced->is_held)
-            g_hash_table_insert(targets->stopped_loaders, GUINT_TO_POINTER(header->tid),
-                                GUINT_TO_POINTER(header->pid));
-        traced_refresh(targets, traced, NULL);
-    } else if (header->flags & KP_EXIT_PROCESS) {
-        traced->exited_ns = header->time_ns;
-        g_clear_pointer(&traced->attachments, attachments_free);
-    } else {
-        on_anchor_exit(targets, traced);
-    }
 }
 
 const struct target *targets_sender(struct targets *targets, pid_t pid)
@@ -246,12 +120,12 @@ const struct target *targets_sender(struct targets *targets, pid_t pid)
     struct traced *traced = targets->last_sender;
 
     if (!traced || traced->target.pid != pid) {
-        traced = find(targets, pid);
+        traced = targets_find(targets, pid);
         if (!traced && !targets->tools.is_wide)
             return NULL;
         if (!traced) {
             targets_add(targets, pid, 0, NULL);
-            traced = find(targets, pid);
+            traced = targets_find(targets, pid);
         }
         traced_announce(targets, traced);
         targets->last_sender = traced;
@@ -265,19 +139,6 @@ const struct target *targets_first_mapper(const struct targets *targets)
     return &targets->first_mapper->target;
 }
 
-/*
- * A child that is not traced still traps at the probes that it inherited. Whenever a link is
- * closed, the kernel takes them out of every process that no link asks for.
- */
-static void relieve_untraced_child(struct targets *targets, struct traced *traced, uint64_t now_ns)
-{
-    if (!traced->untraced_child_ns || now_ns < traced->untraced_child_ns + UNTRACED_CHILD_GRACE_NS)
-        return;
-    traced->untraced_child_ns = 0;
-    if (tracer_uses_uprobe_multi(targets->tools.tracer) && kill(traced->untraced_child, 0) == 0)
-        renew_probes(targets, traced, process_live_thread(traced->target.pid));
-}
-
 void targets_tick(struct targets *targets, uint64_t now_ns)
 {
     g_autoptr(GPtrArray) gone = g_ptr_array_new();
@@ -286,7 +147,7 @@ void targets_tick(struct targets *targets, uint64_t now_ns)
         if (traced->exited_ns && now_ns > traced->exited_ns + EXIT_GRACE_NS)
             g_ptr_array_add(gone, traced);
         else
-            relieve_untraced_child(targets, traced, now_ns);
+            traced_relieve_children(targets, traced, now_ns);
     }
     for (guint i = 0; i < gone->len; i++)
         forget(targets, gone->pdata[i]);
@@ -360,7 +221,7 @@ void targets_sample(struct targets *targets, struct sampler *sampler)
 
     targets->sampler = sampler;
     if (targets->tools.is_wide && !sampler_add_everything(sampler, &error))
-        warn(targets, error->message);
+        targets_warn(targets, error->message);
     EACH_TRACED (targets, traced)
         if (traced->is_active && !traced->exited_ns)
             traced_sample(targets, traced);
@@ -381,7 +242,7 @@ struct loading targets_loading(struct targets *targets, pid_t tid)
 {
     struct loading loading = {
         .awaits_probes = g_hash_table_remove(targets->stopped_loaders, GINT_TO_POINTER(tid))};
-    const struct traced *traced = find(targets, tid);
+    const struct traced *traced = targets_find(targets, tid);
 
     if (!traced || !traced->is_announced)
         return loading;
@@ -392,7 +253,7 @@ struct loading targets_loading(struct targets *targets, pid_t tid)
 
 void targets_release(struct targets *targets, pid_t pid)
 {
-    struct traced *traced = find(targets, pid);
+    struct traced *traced = targets_find(targets, pid);
     struct kp_process process;
 
     if (!traced || !tracer_read_process(targets->tools.tracer, pid, &process))
@@ -410,6 +271,6 @@ void targets_hand_over(struct targets *targets, pid_t tid)
                          : 0;
 
         if (heir)
-            renew_probes(targets, traced, heir);
+            traced_renew_probes(targets, traced, heir);
     }
 }

@@ -33,6 +33,9 @@ void targets_refresh(struct targets *targets, pid_t pid);
 
 void targets_on_lifecycle(struct targets *targets, const struct kp_lifecycle *record);
 
+/* Lifecycle records were lost: finds out by other means who has begun, changed or exited. */
+void targets_catch_up(struct targets *targets);
+
 /* The process that a record came from, by now known to the sink; NULL if it is not traced. */
 const struct target *targets_sender(struct targets *targets, pid_t pid);
 

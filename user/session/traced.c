@@ -11,6 +11,7 @@ struct traced *traced_new(struct targets *targets, pid_t pid, const char *name)
     traced->target.mappings = g_array_new(FALSE, FALSE, sizeof(struct mapping));
     traced->name = g_strdup(name);
     traced->plans = g_hash_table_new(NULL, NULL);
+    traced->untraced_children = g_array_new(FALSE, FALSE, sizeof(pid_t));
     if (!targets->tools.is_wide && !targets->is_detached)
         traced->attachments = attachments_new(&targets->tools.attach, pid);
     return traced;
@@ -34,6 +35,7 @@ void traced_free(struct targets *targets, struct traced *traced)
     attachments_free(traced->attachments);
     replace_plans(targets, traced, NULL);
     g_array_unref(traced->target.mappings);
+    g_array_unref(traced->untraced_children);
     g_free(traced->name);
     g_free(traced);
 }
@@ -92,6 +94,19 @@ static void attach_plan(struct targets *targets, struct traced *traced, struct p
         sink_warn(&host->sink, host->catalog,
                   "%s got its probes after it was loaded; its first calls may have been missed",
                   object_name(plan->object));
+}
+
+void traced_renew_probes(struct targets *targets, struct traced *traced, pid_t anchor)
+{
+    struct kp_process process;
+
+    if (!traced->attachments)
+        return;
+    attachments_renew(traced->attachments, anchor);
+    if (!tracer_read_process(targets->tools.tracer, traced->target.pid, &process))
+        return;
+    process.anchor = (uint32_t)attachments_anchor(traced->attachments);
+    tracer_change_process(targets->tools.tracer, traced->target.pid, &process);
 }
 
 /* Returns the plans that the process did not have before. */

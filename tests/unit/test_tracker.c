@@ -191,6 +191,18 @@ static void a_wait_bounds_only_transfers_queued_before_it(void **state)
     assert_int_equal(only(rig, EVENT_BOUND)->bound.bytes, 64);
 }
 
+static void a_failed_wait_leaves_earlier_transfers_without_a_bound(void **state)
+{
+    struct rig *rig = *state;
+
+    enqueue(rig, 100, EVENT, 64, 0);
+    tracker_wait_failed(rig->tracker, 150);
+    enqueue(rig, 160, 0, 32, 0);
+    tracker_queue_waited(rig->tracker, &rig->queue, 200, 400);
+    stop(rig);
+    assert_int_equal(only(rig, EVENT_BOUND)->bound.bytes, 32);
+}
+
 static void a_mark_proves_what_came_before_it_on_an_ordered_queue(void **state)
 {
     struct rig *rig = *state;
@@ -299,6 +311,7 @@ int main(void)
         TEST(an_event_used_again_does_not_time_its_earlier_command),
         TEST(an_impossible_or_distrusted_reading_is_dropped),
         TEST(a_wait_bounds_only_transfers_queued_before_it),
+        TEST(a_failed_wait_leaves_earlier_transfers_without_a_bound),
         TEST(a_mark_proves_what_came_before_it_on_an_ordered_queue),
         TEST(a_shim_without_a_time_leaves_the_bound),
         TEST(the_parts_of_a_transfer_have_their_own_bytes),

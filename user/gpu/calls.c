@@ -250,6 +250,8 @@ void calls_hit(struct gpu_process *process, struct gpu_hook *hook, struct hit *h
         event->call.flags |= CALL_FAILED;
         event->call.error = (int32_t)call.fields[GPU_STATUS];
         warn_of_failure(process, event);
+        if (role_of(function->meaning) == ROLE_WAIT)
+            tracker_wait_failed(process->tracker, event->time_ns + event->call.duration_ns);
     }
     bool has_worked = has_returned && !has_failed;
     if (has_worked && function->meaning >= GPU_LAUNCH && function->meaning <= GPU_MAP) {

@@ -27,6 +27,7 @@ struct command {
     uint32_t shim_queue;
     bool is_timed;
     bool has_parts;
+    bool may_be_aborted;
 };
 
 struct tracker {
@@ -34,6 +35,7 @@ struct tracker {
     size_t *held_count;
     GQueue by_age;
     GQueue in_grace;
+    uint64_t failed_wait_ns; /* the end of the latest */
     GHashTable *indexes[KEY_COUNT];
 };
 
@@ -96,7 +98,8 @@ static uint64_t start_on_host(const struct command *command, struct device_clock
 
 static bool can_be_bounded(const struct command *command)
 {
-    return command->ended_by_ns && (command->event.device.flags & CALL_HAS_BYTES);
+    return command->ended_by_ns && !command->may_be_aborted &&
+           (command->event.device.flags & CALL_HAS_BYTES);
 }
 
 static void send_best(struct tracker *tracker, const struct command *command)
@@ -191,6 +194,14 @@ static void note_end(struct command *command, uint64_t by_ns)
         command->ended_by_ns = by_ns;
     if (command->queue)
         leave(&command->queue->unproven, &command->in_queue);
+}
+
+/* A wait shows that a command is over, but after one that failed, not that it ran. */
+static void note_waited(const struct tracker *tracker, struct command *command, uint64_t by_ns)
+{
+    if (!command->ended_by_ns && command->returned_ns <= tracker->failed_wait_ns)
+        command->may_be_aborted = true;
+    note_end(command, by_ns);
 }
 
 struct tracker *tracker_new(const struct sink *sink, size_t *held_count)
@@ -309,7 +320,7 @@ void tracker_queue_waited(struct tracker *tracker, struct gpu_queue *queue, uint
 
         if (command->returned_ns > began_ns)
             return;
-        note_end(command, ended_ns);
+        note_waited(tracker, command, ended_ns);
         advance(tracker, command);
     }
 }
@@ -317,7 +328,7 @@ void tracker_queue_waited(struct tracker *tracker, struct gpu_queue *queue, uint
 /* Ends the command and, on an ordered queue, those before it. */
 static void prove(struct tracker *tracker, struct command *command, uint64_t by_ns)
 {
-    note_end(command, by_ns);
+    note_waited(tracker, command, by_ns);
     if (command->queue->is_ordered)
         tracker_queue_waited(tracker, command->queue, command->event.device.enqueued_ns, by_ns);
     advance(tracker, command);
@@ -330,6 +341,11 @@ void tracker_event_waited(struct tracker *tracker, uint64_t event, uint64_t bega
 
     if (command && command->returned_ns <= began_ns)
         prove(tracker, command, ended_ns);
+}
+
+void tracker_wait_failed(struct tracker *tracker, uint64_t ended_ns)
+{
+    tracker->failed_wait_ns = ended_ns;
 }
 
 void tracker_time_read(struct tracker *tracker, uint64_t event, enum gpu_moment moment,

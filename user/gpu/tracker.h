@@ -59,6 +59,8 @@ void tracker_queue_waited(struct tracker *tracker, struct gpu_queue *queue, uint
                           uint64_t ended_ns);
 void tracker_event_waited(struct tracker *tracker, uint64_t event, uint64_t began_ns,
                           uint64_t ended_ns);
+/* Any command that is not yet known to be over may have been aborted, and gets no bound. */
+void tracker_wait_failed(struct tracker *tracker, uint64_t ended_ns);
 
 void tracker_time_read(struct tracker *tracker, uint64_t event, enum gpu_moment moment,
                        uint64_t device_ns, uint64_t now_ns);

@@ -130,3 +130,11 @@ def test_a_command_that_waits_for_probes_runs_on_after_sigkill(mode):
         wait_until(lambda: state(command) == "t", "the command to be held")
         tool.process.kill()
         assert tool.process.communicate("\n", PATIENCE)[0] == "ready\n"
+
+
+def test_a_command_loses_no_signal_when_the_tool_is_killed():
+    for _ in range(8):
+        with Target(TOOL, "-f", "work", "--", WORKER, "signals", 0) as tool:
+            step(tool)
+            tool.process.kill()
+            assert tool.process.communicate(timeout=PATIENCE)[0] == "0 lost\n"

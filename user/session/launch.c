@@ -114,11 +114,13 @@ pid_t launch_pid(const struct launch *launch)
     return launch->pid;
 }
 
-static bool is_from_kernel(pid_t tid)
+/* The kernel has one other reason for SIGURG, a socket's urgent data, and none for SIGSTOP. */
+static bool may_be_from_hook(pid_t tid, long signal)
 {
     siginfo_t info;
 
-    return ptrace(PTRACE_GETSIGINFO, tid, 0, &info) == 0 && info.si_code == SI_KERNEL;
+    return (signal == SIGURG || signal == SIGSTOP) &&
+           ptrace(PTRACE_GETSIGINFO, tid, 0, &info) == 0 && info.si_code == SI_KERNEL;
 }
 
 /* A command that was let go is still our child, and its stops are still reported. */
@@ -148,9 +150,7 @@ static void serve_stop(struct launch *launch, pid_t tid, int status)
         launch->handlers.on_thread_exit(launch->handlers.self, tid);
     } else if (event == PTRACE_EVENT_STOP || event == PTRACE_EVENT_EXEC) {
         verdict = launch->handlers.on_new_code(launch->handlers.self, tid);
-    } else if ((signal == SIGURG || signal == SIGSTOP) && is_from_kernel(tid)) {
-        /* The kernel has one other reason for SIGURG, a socket's urgent data, and none for SIGSTOP.
-         */
+    } else if (may_be_from_hook(tid, signal)) {
         verdict = launch->handlers.on_new_code(launch->handlers.self, tid);
         signal = verdict.signal_is_ours || signal == SIGSTOP ? 0 : signal;
     }
@@ -193,6 +193,27 @@ static bool has_continued(const struct launch *launch)
            info.si_pid && info.si_code == CLD_CONTINUED;
 }
 
+/*
+ * Collecting a stop takes its signal away, for good if the tool is killed before it hands that
+ * back. So the program's own signals are passed on from a mere look at the stop.
+ */
+static bool serve_next(struct launch *launch)
+{
+    siginfo_t stop = {0};
+    int status = 0;
+
+    if (waitid(P_ALL, 0, &stop, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL) != 0 ||
+        !stop.si_pid)
+        return false;
+    long signal = stop.si_code == CLD_TRAPPED && stop.si_status < NSIG ? stop.si_status : 0;
+
+    if (signal && !may_be_from_hook(stop.si_pid, signal))
+        ptrace(PTRACE_CONT, stop.si_pid, 0, signal);
+    else if (waitpid(stop.si_pid, &status, WNOHANG | WUNTRACED | __WALL) > 0)
+        serve(launch, stop.si_pid, status);
+    return true;
+}
+
 void launch_serve(struct launch *launch)
 {
     int status = launch->first_stop;
@@ -202,13 +223,8 @@ void launch_serve(struct launch *launch)
     launch->first_stop = 0;
     if (status)
         serve(launch, launch->pid, status);
-    for (int served = 0; served < STOPS_PER_TURN; served++) {
-        pid_t tid = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL);
-
-        if (tid <= 0)
-            return;
-        serve(launch, tid, status);
-    }
+    for (int served = 0; served < STOPS_PER_TURN && serve_next(launch); served++)
+        continue;
 }
 
 bool launch_is_suspended(const struct launch *launch)

@@ -83,3 +83,8 @@ def attach(scene_names, options=(), flags=(), **environment_options):
         target.finish()
     report.printed = printed
     return report
+
+
+def printed_lines(report):
+    """A started program's own output, between whose lines the tool's warnings may come."""
+    return [line for line in report.log.splitlines() if not line.startswith("kprof-bpf:")]

@@ -141,7 +141,7 @@ def test_the_real_driver_loads_the_shim_and_the_real_cupti(real_program, monkeyp
     options = {"env": cuda_kit.environment(cuda_kit.real_driver()), "input": ""}
     alone = subprocess.run([real_program], capture_output=True, text=True, check=True, **options)
     report = harness.trace_command([], [real_program], **options)
-    assert alone.stdout in report.log
+    assert cuda_kit.printed_lines(report) == alone.stdout.splitlines()
     # Without a device CUPTI refuses to start, and only the shim can have said so.
     has_gpu = "cuInit 0" in alone.stdout
     assert report.warns("CUPTI may not suit this driver or device") != has_gpu

@@ -135,7 +135,7 @@ def test_nvtx_ranges_become_markers_around_launches(tmp_path):
 
     command = [cuda_kit.scenes(), "ranges"]
     alone = subprocess.check_output(command, env=cuda_kit.environment(), input="", text=True)
-    assert alone in report.log
+    assert cuda_kit.printed_lines(report) == alone.splitlines()
 
 
 def test_ranges_that_cross_are_pointed_out():

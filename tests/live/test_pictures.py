@@ -131,10 +131,10 @@ def test_speedscope_reads_the_stacks(browser, shop, ending):
     spans = browser.read_with_speedscope(shop.files[ending])
     slow = [length for stack, length in spans if stack[-3:] == ["main", "checkout", "slow"]]
     assert slow == [shop.row("slow")["self_ns"]]
-    # The folded format has no way to write a semicolon.
-    assert {name for name in HOSTILE.values() if ";" not in name} <= {
-        stack[-1] for stack, _ in spans
-    }
+    names = set(HOSTILE.values())
+    if ending == "folded":
+        names = {name.replace(";", ":").replace("\ufffd", "?") for name in names}
+    assert names <= {stack[-1] for stack, _ in spans}
 
 
 def test_speedscope_reads_the_trace(browser, shop):

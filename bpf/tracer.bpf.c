@@ -75,12 +75,17 @@ __noinline int announce_mappings(__u32 pid, __u32 tid)
     return 0;
 }
 
-static __always_inline void on_entry(struct pt_regs *regs, struct thread *thread, __u32 index)
+static __always_inline void on_entry(struct pt_regs *regs, struct thread *thread,
+                                     const struct kp_site *site)
 {
+    __u32 index = site->hook;
     const struct kp_hook *hook = bpf_map_lookup_elem(&hooks, &index);
     if (!hook)
         return;
     struct frame *frame = &thread->scratch;
+    /* A site inside the frame is neither an exit nor a jump out, so nothing else needs `position`.
+     */
+    thread->position -= (__s64)site->stack_words * RETURN_ADDRESS_BYTES;
     frame->hook = *hook;
     frame->marks = 0;
     frame->call.stack = 0;
@@ -102,8 +107,8 @@ static __always_inline void on_entry(struct pt_regs *regs, struct thread *thread
             return;
         frame->marks = MARK_SILENT;
     } else if (hook->flags & KP_HOOK_STACK) {
-        frame->call.stack =
-            take_stack(regs, thread->ids.pid, thread->ids.tid, !(hook->flags & KP_HOOK_USDT));
+        frame->call.stack = take_stack(regs, thread->ids.pid, thread->ids.tid,
+                                       !(hook->flags & KP_HOOK_USDT) && !site->stack_words);
     }
     begin(index);
 }
@@ -126,7 +131,7 @@ int on_site(struct pt_regs *regs)
     }
     thread->position = stack_pointer(regs) - thread->stack_top;
     if (site->roles & KP_SITE_ENTRY)
-        on_entry(regs, thread, site->hook);
+        on_entry(regs, thread, site);
     if (site->roles & KP_SITE_RETURN)
         close_calls(thread, regs, (struct leaving){.hook = site->hook});
     if (site->roles & JUMP_ROLES && is_jump_taken(regs, site->condition))

@@ -131,7 +131,7 @@ struct kp_site {
     __u16 tail_callee; /* the hook that a tail call enters */
     __u8 roles;
     __u8 condition; /* of a jump: the architecture's condition code, or KP_ALWAYS */
-    /* After a call: how far the instruction and the stack pointer have moved since the return. */
+    /* How far the instruction and the stack pointer have moved since the entry, or the return. */
     __u8 distance;
     __s8 stack_words;
     __u64 hits; /* counted by BPF without locking, for the overhead estimate */

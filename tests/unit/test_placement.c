@@ -162,6 +162,35 @@ static void slides_only_past_what_nobody_needs(G_GNUC_UNUSED void **state)
     object_unref(self);
 }
 
+__asm__(".text\n.type framed, @function\n"
+        "framed: .cfi_startproc; sub $24, %rsp; .cfi_def_cfa_offset 32; xor %edi, %edi;"
+        "call getpid@PLT; add $24, %rsp; .cfi_def_cfa_offset 8; ret; .cfi_endproc\n"
+        ".size framed, . - framed");
+
+static void slides_into_a_frame_only_without_arguments_or_a_return_probe(G_GNUC_UNUSED void **state)
+{
+    static const struct {
+        struct placement_request request;
+        int stack_words;
+    } cases[] = {
+        {{.exits = EXITS_SAFE, .keeps_frame = true}, -3},
+        {{.exits = EXITS_SAFE, .arguments = 1}, 0},
+        {{.exits = EXITS_RETURN_PROBE}, 0},
+    };
+    struct object *self = open_file("/proc/self/exe");
+
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        struct placement placement = plan(self, "framed", cases[i].request);
+        const struct placed_site *entry = (struct placed_site *)placement.sites->data;
+
+        assert_int_equal(entry->roles, KP_SITE_ENTRY);
+        assert_int_equal(entry->stack_words, cases[i].stack_words);
+        assert_int_equal(entry->is_emulated, cases[i].stack_words != 0);
+        placement_clear(&placement);
+    }
+    object_unref(self);
+}
+
 static unsigned count_plans(struct object *object)
 {
     size_t count = 0;
@@ -214,6 +243,7 @@ int main(void)
         cmocka_unit_test(keeps_return_probes_from_functions_that_would_notice),
         cmocka_unit_test(knows_the_kernels_whose_return_probes_seccomp_sees),
         cmocka_unit_test(slides_only_past_what_nobody_needs),
+        cmocka_unit_test(slides_into_a_frame_only_without_arguments_or_a_return_probe),
         cmocka_unit_test(survives_damaged_and_shrinking_files),
     };
 

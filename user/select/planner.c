@@ -190,7 +190,7 @@ static void add_site(struct planner *planner, uint16_t hook, const struct placed
         row->hook = hook;
     if (placed->roles & (KP_SITE_LOOP | KP_SITE_TAIL_CALL | KP_SITE_UNKNOWN_JUMP))
         row->condition = placed->condition;
-    if (placed->roles & KP_SITE_AFTER_CALL) {
+    if (placed->roles & (KP_SITE_ENTRY | KP_SITE_AFTER_CALL)) {
         row->distance = placed->distance;
         row->stack_words = placed->stack_words;
     }

@@ -10,6 +10,7 @@
 bool arch_parse_operand(struct object *object, uint64_t address, const char *operand,
                         struct kp_fetch *fetch);
 
+#define ARCH_WORD_BYTES 8
 #define INSTRUCTION_MAX_BYTES 15
 
 enum instruction_kind {

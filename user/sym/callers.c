@@ -9,7 +9,6 @@
 #define MAX_PASSED_INSTRUCTIONS 10
 #define MAX_PASSED_BYTES 64
 #define SHORT_JUMP_BYTES 130
-#define WORD 8
 
 /* By a short jump or by running on into it, which a scan for far references does not find. */
 static bool is_entered_by_neighbour(struct object *object, uint64_t start)
@@ -49,8 +48,9 @@ static bool can_pass(const struct instruction *instruction, const struct value *
                      const struct placement_request *request)
 {
     return (instruction->kind == INSTRUCTION_PLAIN || instruction->kind == INSTRUCTION_PADDING) &&
-           !instruction->may_fault && stack->kind == VALUE_STACK && stack->number % WORD == 0 &&
-           stack->number >= 0 && stack->number / WORD <= INT8_MAX &&
+           !instruction->may_fault && stack->kind == VALUE_STACK &&
+           stack->number % ARCH_WORD_BYTES == 0 && stack->number >= 0 &&
+           stack->number / ARCH_WORD_BYTES <= INT8_MAX &&
            !(request->keeps_result && (instruction->changes_result || instruction->writes_memory));
 }
 
@@ -70,7 +70,7 @@ static bool site_after(struct object *object, uint64_t call,
     *site = (struct after_call){0};
     for (int passed = 0; passed <= MAX_PASSED_INSTRUCTIONS && !site->is_emulated; passed++) {
         uint64_t next = at.address + at.length;
-        int8_t stack_words = (int8_t)(stack->number / WORD);
+        int8_t stack_words = (int8_t)(stack->number / ARCH_WORD_BYTES);
 
         if (next >= extent.end || next - back > MAX_PASSED_BYTES || flow_joins_at(flow, next) ||
             !code_step(object, next, &machine, &at))

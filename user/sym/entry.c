@@ -164,3 +164,39 @@ bool entry_choose(struct object *object, uint64_t start, const struct placement_
     slide(object, start, request, entry);
     return true;
 }
+
+static bool can_pass_in_frame(const struct instruction *instruction, const struct value *stack)
+{
+    return (instruction->kind == INSTRUCTION_PLAIN || instruction->kind == INSTRUCTION_PADDING) &&
+           !instruction->may_fault && stack->kind == VALUE_STACK &&
+           stack->number % ARCH_WORD_BYTES == 0 && stack->number <= 0 &&
+           stack->number / ARCH_WORD_BYTES >= INT8_MIN;
+}
+
+int8_t entry_slide_into_frame(struct object *object, uint64_t start, struct instruction *entry)
+{
+    const struct flow *flow = flow_from(object, start);
+    struct machine machine = arch_machine_at_entry();
+    const struct value *stack = arch_stack_pointer(&machine);
+    struct instruction at = {.address = start};
+    int64_t words = 0;
+
+    if (entry->is_emulated || flow->problem || flow->is_irregular)
+        return 0;
+    for (uint64_t next = start;; next = at.address + at.length) {
+        words = stack->number / ARCH_WORD_BYTES;
+        if (next - start >= ENTRY_ZONE_BYTES || (next != start && flow_joins_at(flow, next)) ||
+            !code_step(object, next, &machine, &at))
+            return 0;
+        if (at.is_emulated && at.can_probe)
+            break;
+        if (!can_pass_in_frame(&at, stack))
+            return 0;
+    }
+    /* The unwinder needs rules to get from there to the return address. */
+    if (!words || !frame_is_open_at(object, at.address) || is_joined(object, start, at.address) ||
+        (at.kind == INSTRUCTION_CALL && arch_may_use_shadow_stack(object)))
+        return 0;
+    *entry = at;
+    return (int8_t)words;
+}

@@ -11,3 +11,9 @@ bool entry_implementations(struct object *object, const struct symbol *function,
 /* The cheapest instruction that every call passes with its stack and arguments still in place. */
 bool entry_choose(struct object *object, uint64_t start, const struct placement_request *request,
                   struct instruction *entry, GError **error);
+
+/*
+ * Moves an entry that would be single-stepped into the function's frame, for a call that needs
+ * neither its arguments nor a return probe. Returns the words by which the stack has moved there.
+ */
+int8_t entry_slide_into_frame(struct object *object, uint64_t start, struct instruction *entry);

@@ -236,7 +236,8 @@ static const char *why_no_return_probe(struct plan *plan, enum exit_policy polic
     return reason;
 }
 
-static bool add_entries(struct plan *plan, const struct placement_request *request, GError **error)
+static bool choose_entries(struct plan *plan, const struct placement_request *request,
+                           GError **error)
 {
     for (guint i = 0; i < plan->starts->len; i++) {
         uint64_t start = g_array_index(plan->starts, uint64_t, i);
@@ -245,11 +246,22 @@ static bool add_entries(struct plan *plan, const struct placement_request *reque
         if (!entry_choose(plan->object, start, request, &entry, error))
             return false;
         g_array_append_val(plan->entries, entry);
-        struct placed_site *site = site_at(plan, entry.address, entry.is_emulated, true);
-        site->roles |= KP_SITE_ENTRY;
-        site->function = start;
     }
     return true;
+}
+
+static void add_entries(struct plan *plan, bool may_enter_frame)
+{
+    for (guint i = 0; i < plan->starts->len; i++) {
+        uint64_t start = g_array_index(plan->starts, uint64_t, i);
+        struct instruction entry = g_array_index(plan->entries, struct instruction, i);
+        int8_t words = may_enter_frame ? entry_slide_into_frame(plan->object, start, &entry) : 0;
+        struct placed_site *site = site_at(plan, entry.address, entry.is_emulated, true);
+
+        site->roles |= KP_SITE_ENTRY;
+        site->function = start;
+        site->stack_words = words;
+    }
 }
 
 static bool check_language(struct plan *plan, const struct symbol *function, GError **error)
@@ -272,16 +284,18 @@ static bool add_sites(struct plan *plan, const struct placement_request *request
 {
     bool has_loop = false;
 
-    if (!add_entries(plan, request, error))
+    if (!choose_entries(plan, request, error))
         return false;
     for (guint i = 0; i < plan->starts->len; i++)
         if (!add_loops(plan, g_array_index(plan->starts, uint64_t, i), &has_loop, error))
             return false;
-    if (request->exits == EXITS_NONE)
-        return true;
-    placement->reason = why_no_return_probe(plan, request->exits, has_loop);
-    placement->uses_return_probe = !placement->reason;
-    return placement->uses_return_probe || add_all_exits(plan, error);
+    if (request->exits != EXITS_NONE) {
+        placement->reason = why_no_return_probe(plan, request->exits, has_loop);
+        placement->uses_return_probe = !placement->reason;
+    }
+    bool needs_exits = placement->reason != NULL;
+    add_entries(plan, needs_exits && !request->arguments && !plan->is_go);
+    return !needs_exits || add_all_exits(plan, error);
 }
 
 bool placement_plan(struct object *object, const struct symbol *function,

@@ -30,8 +30,8 @@ struct placed_site {
 };
 
 /*
- * At an entry site the stack pointer still points at the return address. An IFUNC has an entry
- * site for each implementation that its resolver may choose.
+ * At an entry site the stack pointer is `stack_words` from the return address. An IFUNC has an
+ * entry site for each implementation that its resolver may choose.
  */
 struct placement {
     GArray *sites;          /* struct placed_site */

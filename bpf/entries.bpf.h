@@ -59,39 +59,42 @@ static __always_inline void abandon_top(struct thread *thread, struct frame *fra
     pop_call(thread);
 }
 
+/* `entering` is the hook that is being entered, or 0 after a jump that a probe has announced. */
 static __always_inline bool encloses(const struct thread *thread, const struct frame *frame,
-                                     bool is_tail_call)
+                                     __u32 entering)
 {
     if (frame->position < thread->position)
         return false;
-    if (frame->position > thread->position || is_tail_call)
+    /* Only by way of a function with caller sites can another come to have its return address. */
+    if (frame->position > thread->position || !entering ||
+        (frame->hook.flags & KP_HOOK_CALLER_SITES && frame->call.header.hook != entering))
         return is_intact(thread, frame);
     /* A pending return probe shows a tail call that no probe announced. */
     return !(frame->marks & MARK_JUMPED) && is_trampoline(return_slot(thread, frame->position));
 }
 
 /* Drops the innermost call if the thread is no longer inside it. */
-__noinline int prune_top(__u32 is_tail_call)
+__noinline int prune_top(__u32 entering)
 {
     struct thread *thread = this_thread();
     struct frame *frame = thread ? top_call(thread) : NULL;
 
-    if (!frame || encloses(thread, frame, is_tail_call))
+    if (!frame || encloses(thread, frame, entering))
         return STEP_DONE;
     abandon_top(thread, frame);
     return STEP_AGAIN;
 }
 
-static long prune_next(__u32 index, const __u32 *is_tail_call)
+static long prune_next(__u32 index, const __u32 *entering)
 {
     (void)index;
-    return prune_top(*is_tail_call) != STEP_AGAIN;
+    return prune_top(*entering) != STEP_AGAIN;
 }
 
-static __always_inline void prune_calls(const struct thread *thread, __u32 is_tail_call)
+static __always_inline void prune_calls(const struct thread *thread, __u32 entering)
 {
     if (thread->nest.calls)
-        bpf_loop(MAX_OPEN_CALLS, prune_next, &is_tail_call, 0);
+        bpf_loop(MAX_OPEN_CALLS, prune_next, &entering, 0);
 }
 
 struct family_search {
@@ -140,7 +143,7 @@ __noinline int is_wanted(__u32 hook, __u32 flags, __u32 family)
         if (thread->nest.jump_is_loop)
             return false;
     }
-    prune_calls(thread, was_jumped_to);
+    prune_calls(thread, was_jumped_to ? 0 : hook);
     if ((tracing == KP_RUNNING || flags & KP_HOOK_QUIET) && !(flags & KP_HOOK_DROPPED) &&
         !(flags & KP_HOOK_OUTERMOST && thread->nest.calls && find_family(0, family, 0)))
         return true;

@@ -121,7 +121,8 @@ __noinline int mark_jumped(__u32 outwards, __u32 mark)
         return false;
     struct frame *frame = frame_at(thread, thread->nest.calls - 1 - outwards);
 
-    if (!frame || frame->position != thread->position || frame->hook.flags & KP_HOOK_RETURN_PROBE)
+    if (!frame || frame->position != thread->position ||
+        frame->hook.flags & (KP_HOOK_RETURN_PROBE | KP_HOOK_CALLER_SITES))
         return false;
     frame->marks |= mark;
     return true;
@@ -142,7 +143,7 @@ __noinline int on_jump(__u32 roles, __u32 hook, __u32 tail_callee)
         return 0;
     __u32 mark = roles & KP_SITE_TAIL_CALL ? MARK_VIA_PLT : MARK_JUMPED;
 
-    prune_calls(thread, true);
+    prune_calls(thread, 0);
     for (__u32 outwards = 0; outwards < MAX_CHAINED_TAIL_CALLS && mark_jumped(outwards, mark);
          outwards++)
         continue;

@@ -103,7 +103,8 @@ enum kp_hook_flags {
     KP_HOOK_OUTERMOST = 4,    /* ignored inside an open call of the same family */
     KP_HOOK_RETURN_PROBE = 8, /* the exit is seen by a kernel return probe */
     KP_HOOK_DROPPED = 16,
-    KP_HOOK_USDT = 32, /* in the middle of a function, not at its entry */
+    KP_HOOK_USDT = 32,         /* in the middle of a function, not at its entry */
+    KP_HOOK_CALLER_SITES = 64, /* its exit is seen after each of its calls, which are all known */
 };
 
 struct kp_hook {

@@ -164,6 +164,20 @@ def test_tail_calls_are_timed_to_their_end_or_not_at_all(program):
             assert row["untimed"] == 10
 
 
+@builds("known_callers.c", ["gcc", "clang"])
+def test_known_callers_time_any_tail_call_around_its_traced_callee(program):
+    report = trace(program, "by_*", "callee", "libc.so:usleep")
+    assert_calls(report, {"by_pointer": (10, 0), "by_library": (10, 0), "usleep": (20, 0)})
+    tree = {(node["name"], node["depth"]) for node in report["call_tree"]}
+    assert tree == {
+        ("by_pointer", 0),
+        ("callee", 1),
+        ("usleep", 2),
+        ("by_library", 0),
+        ("usleep", 1),
+    }
+
+
 EXPORTS = build("hazards/exports.c", "-shared", "-fPIC", name="libexports.so")
 
 

@@ -114,6 +114,7 @@ struct device_event {
 /*
  * Transfers of `operation` with no device time, known to have ended within `duration_ns` of
  * `time_ns`. It yields `at_least_gbps` and nothing else. Bounds of one operation may overlap.
+ * `label` is their shape.
  */
 struct bound_event {
     uint64_t duration_ns;

@@ -257,6 +257,9 @@ static bool add_placed(struct planner *planner, const struct hook *hook,
         planned.row.flags &= ~KP_HOOK_STACK;
     planned.row.flags |=
         (placement->uses_return_probe ? KP_HOOK_RETURN_PROBE : 0) | (hook->usdt ? KP_HOOK_USDT : 0);
+    for (guint i = 0; i < placement->sites->len; i++)
+        if (g_array_index(placement->sites, struct placed_site, i).roles & KP_SITE_AFTER_CALL)
+            planned.row.flags |= KP_HOOK_CALLER_SITES;
     planner->tables->hooks[id] = planned.row;
     for (guint i = 0; i < placement->sites->len; i++)
         add_site(planner, id, &g_array_index(placement->sites, struct placed_site, i), hook->usdt);

@@ -210,7 +210,7 @@ static void move_exits_to_callers(struct plan *plan, const struct symbol *functi
     for (guint i = plan->sites->len; i-- > 0;) {
         struct placed_site *site = &g_array_index(plan->sites, struct placed_site, i);
 
-        site->roles &= ~KP_SITE_RETURN;
+        site->roles &= ~(KP_SITE_RETURN | KP_SITE_UNKNOWN_JUMP);
         if (!site->roles)
             g_array_remove_index(plan->sites, i);
     }

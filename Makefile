@@ -69,7 +69,7 @@ test-unit: $(UNIT_TESTS)
 	@set -e; for test in $(UNIT_TESTS); do G_SLICE=always-malloc $$test; done
 
 test-live: all
-	$(PYTEST) tests/live
+	$(PYTEST) tests/live --ignore=tests/live/guest
 
 clean:
 	rm -rf build

@@ -101,6 +101,8 @@ uint32_t work_formulas_apply(const struct work_formulas *formulas,
     if (flags & CALL_HAS_TRAFFIC) {
         work->read_bytes = (uint64_t)llround(amounts[QUANTITY_READ_BYTES]);
         work->write_bytes = (uint64_t)llround(amounts[QUANTITY_WRITE_BYTES]);
+    } else {
+        flags &= ~(CALL_READS_UNKNOWN | CALL_WRITES_UNKNOWN);
     }
     return flags;
 }

@@ -129,6 +129,13 @@ __noinline int find_family(__u32 base, __u32 family, __u64 span_id)
     return (int)search.found;
 }
 
+/* The usual hit: nothing is open, announced or switched off, so is_wanted has nothing to do. */
+static __always_inline bool is_plainly_wanted(const struct thread *thread, __u32 flags)
+{
+    return !thread->nest.calls && !thread->nest.jump_callee && tracing == KP_RUNNING &&
+           !(flags & KP_HOOK_DROPPED);
+}
+
 /* Clears away dead calls, and says whether this hit starts something that is to be recorded. */
 __noinline int is_wanted(__u32 hook, __u32 flags, __u32 family)
 {
@@ -304,8 +311,11 @@ __noinline int begin(__u32 hook)
     name_path(frame);
     frame->position = thread->position;
     frame->attributed_before_ns = thread->nest.attributed_ns;
-    if (frame->hook.kind == KP_HOOK_CALL)
-        frame->return_address = return_slot(thread, thread->position);
+    /* Where a return probe is about to replace it, is_intact looks for that instead. */
+    frame->return_address =
+        frame->hook.kind == KP_HOOK_CALL && !(frame->hook.flags & KP_HOOK_RETURN_PROBE)
+            ? return_slot(thread, thread->position)
+            : ~0ULL;
     /* Last, to keep this program's own time out of the call's. */
     frame->call.header.time_ns = bpf_ktime_get_ns();
     if (frame->hook.kind == KP_HOOK_INSTANT)

@@ -6,12 +6,20 @@
 
 #define MAX_CHAINED_TAIL_CALLS 8
 
-/* Reports a frame as ended now. */
-__noinline int finish(struct frame *frame)
+__noinline int send_with_results(const struct frame *frame)
 {
     struct thread *thread = this_thread();
     if (!thread || !frame)
         return 0;
+
+    copy_frame(&thread->scratch, frame);
+    fetch_values(KP_FETCH_AT_EXIT);
+    return send_call(&thread->scratch);
+}
+
+/* Reports a frame as ended now. */
+static __always_inline void finish(struct thread *thread, struct frame *frame)
+{
     struct kp_call *call = &frame->call;
     __u64 inside_ns = thread->nest.attributed_ns - frame->attributed_before_ns;
 
@@ -22,11 +30,10 @@ __noinline int finish(struct frame *frame)
     call->self_ns = call->duration_ns > inside_ns ? call->duration_ns - inside_ns : 0;
     if (!(frame->hook.flags & KP_HOOK_QUIET))
         thread->nest.attributed_ns += call->self_ns;
-    if (!frame->hook.recipe)
-        return send_call(frame);
-    copy_frame(&thread->scratch, frame);
-    fetch_values(KP_FETCH_AT_EXIT);
-    return send_call(&thread->scratch);
+    if (frame->hook.recipe)
+        send_with_results(frame);
+    else
+        send_call(frame);
 }
 
 /* Once a hook is dropped its entries go unseen, so a later exit may belong to another call. */
@@ -71,7 +78,7 @@ __noinline int close_top(struct leaving *leaving)
         return STEP_DONE;
     if (is_here && is_ending(thread, frame, leaving)) {
         leaving->has_closed = true;
-        finish(frame);
+        finish(thread, frame);
         pop_call(thread);
     } else {
         abandon_top(thread, frame);
@@ -97,7 +104,7 @@ __noinline int resume_parked(const struct leaving *leaving)
         !is_ending(thread, frame, leaving))
         return 0;
     frame->call.header.flags = KP_CALL_RESUMED;
-    finish(frame);
+    finish(thread, frame);
     bpf_map_delete_elem(&parked, &key);
     return 0;
 }
@@ -184,7 +191,7 @@ __noinline int close_span(void)
     if (!frame)
         return 0;
     if (!(frame->marks & MARK_SILENT) && !is_dropped(frame))
-        finish(frame);
+        finish(thread, frame);
     else
         send_unfinished(frame);
     frame->marks |= MARK_SILENT;

@@ -101,7 +101,7 @@ static __always_inline void on_entry(struct pt_regs *regs, struct thread *thread
         close_span();
         return;
     }
-    if (!is_wanted(index, hook->flags, hook->family)) {
+    if (!is_plainly_wanted(thread, hook->flags) && !is_wanted(index, hook->flags, hook->family)) {
         /* A span is opened all the same, so that its end does not close another. */
         if (hook->kind != KP_HOOK_SCOPE_BEGIN)
             return;

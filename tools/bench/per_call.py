@@ -5,7 +5,7 @@ from statistics import median
 from rig import Subject, Tracer, workload
 
 TRACERS = ["floor", "kprof-bpf", "funclatency", "bpftrace"]
-ROUNDS = 5
+ROUNDS = 9
 BATCHES = 5
 CALLS = 10_000
 

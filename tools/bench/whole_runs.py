@@ -118,10 +118,11 @@ def recordings() -> None:
 def launches() -> None:
     with running("/usr/bin/python3", Path(__file__).with_name("launches.py")) as program:
         pairs = []
-        for _ in range(11):
-            untraced = program.ask("500")
+        for _ in range(41):
+            untraced = program.ask("300")
             tool = Kprof(program.pid)
-            pairs.append((untraced, program.ask("500")))
+            program.ask("30")
+            pairs.append((untraced, program.ask("300")))
             tool.report()
     slowdown = median(traced / untraced - 1 for untraced, traced in pairs)
     print(f"pyopencl at {1 / median(pair[0] for pair in pairs):,.0f} launches a second: ", end="")
@@ -143,14 +144,14 @@ def budget() -> None:
     shares = []
     with redis() as server, running("redis-benchmark", *options, ready="") as load:
         time.sleep(1)
-        for _ in range(5):
-            untraced = commands_a_second(load, 2)
+        for _ in range(15):
+            untraced = commands_a_second(load, 0.5)
             tool = Kprof(server.pid, "-f", "dict*", "-f", "sds*")
-            time.sleep(1.5)
+            time.sleep(1)
             shares.append(commands_a_second(load, 0.5) / untraced)
             tool.report()
     print(
-        f"Saturated Redis, 1.5 to 2 s after -f 'dict*' -f 'sds*': {median(shares):.0%} throughput"
+        f"Saturated Redis, 1 to 1.5 s after -f 'dict*' -f 'sds*': {median(shares):.0%} throughput"
     )
 
 

@@ -191,6 +191,28 @@ static void slides_into_a_frame_only_without_arguments_or_a_return_probe(G_GNUC_
     object_unref(self);
 }
 
+__asm__(".text\n.type wrapper, @function\n"
+        "wrapper: mov %rdx, %rcx; mov %esi, %edx; mov %rdi, %rsi; xor %edi, %edi; jmp framed\n"
+        ".size wrapper, . - wrapper");
+
+static void follows_arguments_that_a_wrapper_moves(G_GNUC_UNUSED void **state)
+{
+    struct object *self = open_file("/proc/self/exe");
+    struct placement moved =
+        plan(self, "wrapper", (struct placement_request){.exits = EXITS_NONE, .arguments = 5});
+    struct placement halved =
+        plan(self, "wrapper", (struct placement_request){.exits = EXITS_NONE, .arguments = 6});
+
+    assert_true(((struct placed_site *)moved.sites->data)->is_emulated);
+    assert_int_equal(moved.holders[0], 1);
+    assert_int_equal(moved.holders[2], 3);
+    assert_false(((struct placed_site *)halved.sites->data)->is_emulated);
+    assert_int_equal(halved.holders[2], 2);
+    placement_clear(&moved);
+    placement_clear(&halved);
+    object_unref(self);
+}
+
 static unsigned count_plans(struct object *object)
 {
     size_t count = 0;
@@ -243,6 +265,7 @@ int main(void)
         cmocka_unit_test(keeps_return_probes_from_functions_that_would_notice),
         cmocka_unit_test(knows_the_kernels_whose_return_probes_seccomp_sees),
         cmocka_unit_test(slides_only_past_what_nobody_needs),
+        cmocka_unit_test(follows_arguments_that_a_wrapper_moves),
         cmocka_unit_test(slides_into_a_frame_only_without_arguments_or_a_return_probe),
         cmocka_unit_test(survives_damaged_and_shrinking_files),
     };

@@ -101,11 +101,11 @@ static void charge_probes(struct decoder *decoder, const struct planned_hook *ho
     if (record_flags & (KP_CALL_UNFINISHED | KP_CALL_UNTIMED))
         return;
     probe_time_add(&decoder->probe_time, &host->sink, event->process, event->operation,
-                   (struct probe_cost_event){.own_ns = calls * hook->inside_ns});
+                   (struct probe_cost_event){.own_ns = calls * hook->cost.inside_ns});
     if (event->parent)
         probe_time_add(&decoder->probe_time, &host->sink, event->process,
                        catalog_path(host->catalog, event->parent)->operation,
-                       (struct probe_cost_event){.children_ns = calls * hook->outside_ns});
+                       (struct probe_cost_event){.children_ns = calls * hook->cost.outside_ns});
 }
 
 static uint32_t callers_of(struct decoder *decoder, const struct target *target,

@@ -1,8 +1,5 @@
 #include "select/planner.h"
 
-#include "sym/placement.h"
-
-#define STACK_WALK_NS 800
 #define NAMED_REFUSALS_MAX 20
 
 /* What is known only while one file's hooks are being added. */
@@ -182,8 +179,7 @@ static void add_site(struct planner *planner, uint16_t hook, const struct placed
     g_array_append_val(site->hooks, hook);
     if (placed->roles & KP_SITE_ENTRY) {
         site->has_return_probe = owner->flags & KP_HOOK_RETURN_PROBE;
-        site->cost_ns += (site->has_return_probe ? planner->costs->return_probe_ns : 0) +
-                         (owner->flags & KP_HOOK_STACK ? STACK_WALK_NS : 0);
+        site->cost_ns += entry_extra_ns(planner->costs, owner);
     }
     if (placed->roles & KP_SITE_ENTRY ||
         (placed->is_own && placed->roles & ~KP_SITE_AFTER_CALL && !(row->roles & KP_SITE_ENTRY)))
@@ -201,43 +197,22 @@ static void add_site(struct planner *planner, uint16_t hook, const struct placed
     row->roles |= placed->roles;
 }
 
-static void estimate_cost(const struct probe_costs *costs, const GArray *sites,
-                          struct planned_hook *hook)
+static struct kp_recipe recipe_at_entry(const struct hook *hook, const struct placement *placement)
 {
-    double step_ns = costs->stepped_ns - costs->emulated_ns;
-    double entry_step_ns = 0;
-    double exit_step_ns = 0;
+    struct kp_recipe recipe = hook->recipe;
 
-    for (guint i = 0; i < sites->len; i++) {
-        const struct placed_site *site = &g_array_index(sites, struct placed_site, i);
-
-        if (!site->is_emulated && site->roles & KP_SITE_ENTRY)
-            entry_step_ns = step_ns;
-        else if (!site->is_emulated && site->roles & (KP_SITE_RETURN | KP_SITE_AFTER_CALL))
-            exit_step_ns = step_ns;
-    }
-    double whole_ns =
-        costs->emulated_ns + entry_step_ns + (hook->row.flags & KP_HOOK_STACK ? STACK_WALK_NS : 0);
-    double inside_ns = 0;
-
-    if (hook->row.flags & KP_HOOK_RETURN_PROBE) {
-        whole_ns += costs->return_probe_ns;
-        inside_ns = costs->inside_with_return_probe_ns + entry_step_ns;
-    } else if (hook->row.kind != KP_HOOK_INSTANT) {
-        whole_ns += costs->emulated_ns + exit_step_ns;
-        inside_ns = costs->inside_with_exit_site_ns + entry_step_ns;
-    }
-    if (hook->row.flags & KP_HOOK_QUIET)
-        inside_ns = 0;
-    hook->inside_ns = (uint32_t)inside_ns;
-    hook->outside_ns = (uint32_t)MAX(whole_ns - inside_ns, 0);
+    for (struct kp_fetch *fetch = recipe.fetches; fetch < recipe.fetches + recipe.count; fetch++)
+        if (fetch->source == KP_FROM_ARGUMENT && fetch->index < REGISTER_ARGUMENTS)
+            fetch->index = placement->holders[fetch->index];
+    return recipe;
 }
 
 static bool add_placed(struct planner *planner, const struct hook *hook,
                        const struct placement *placement)
 {
     struct plan *plan = planner->selection.plan;
-    int recipe = recipe_id(planner, &hook->recipe);
+    struct kp_recipe placed = hook->usdt ? hook->recipe : recipe_at_entry(hook, placement);
+    int recipe = recipe_id(planner, &placed);
 
     if (recipe < 0 || planner->hooks->len >= KP_MAX_HOOKS ||
         planner->sites->len + placement->sites->len > KP_MAX_SITES)
@@ -263,7 +238,7 @@ static bool add_placed(struct planner *planner, const struct hook *hook,
     planner->tables->hooks[id] = planned.row;
     for (guint i = 0; i < placement->sites->len; i++)
         add_site(planner, id, &g_array_index(placement->sites, struct placed_site, i), hook->usdt);
-    estimate_cost(planner->costs, placement->sites, &planned);
+    planned.cost = hook_cost(planner->costs, &planned.row, placement->sites);
     g_array_append_val(planner->hooks, planned);
     plan->has_hooks |= hook->kind != KP_HOOK_LOADER;
     plan->has_loader |= hook->kind == KP_HOOK_LOADER;

@@ -1,7 +1,7 @@
 /* Turns the providers' hooks into probe sites, one plan for each file, and fills BPF's tables. */
 #pragma once
 
-#include "capture/calibrate.h"
+#include "select/hook_cost.h"
 #include "select/providers.h"
 
 enum return_probes {
@@ -32,9 +32,7 @@ struct planned_hook {
     struct kp_hook row;
     uint8_t key_value; /* as in its recipe */
     bool from_wildcard;
-    /* Estimated probe time in one call's own duration, and around it in its parent's. */
-    uint32_t inside_ns;
-    uint32_t outside_ns;
+    struct hook_cost cost;
 };
 
 struct planned_site {

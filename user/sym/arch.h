@@ -58,6 +58,7 @@ struct instruction {
     uint8_t length;
     uint8_t condition;
     uint8_t changed_arguments; /* bit n: the register of integer argument n */
+    uint8_t copied_argument;   /* likewise, the one whose whole register it copies into those */
     bool accesses_reference;   /* and does not merely take its address */
     bool uses_fixed_slot;      /* its memory operand is the reference and nothing more */
     bool can_probe;            /* every supported kernel accepts it and runs it correctly */

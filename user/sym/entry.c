@@ -133,10 +133,19 @@ static bool advance(struct object *object, uint64_t start, const struct placemen
     return can_pass(at, request) && next - start < ENTRY_ZONE_BYTES && code_peek(object, next, at);
 }
 
+static bool may_move_entry(struct object *object, uint64_t start, const struct instruction *from,
+                           const struct instruction *to)
+{
+    const struct flow *flow = flow_from(object, start);
+
+    return to->address != from->address && !flow->problem && to->kind != INSTRUCTION_CALL &&
+           !is_loop_head(flow, from->address, to->address) &&
+           !is_joined(object, start, to->address);
+}
+
 static void slide(struct object *object, uint64_t start, const struct placement_request *request,
                   struct instruction *entry)
 {
-    const struct flow *flow = flow_from(object, start);
     struct instruction at = *entry;
 
     /* A fault before the probe would go uncounted if it threw, and untimed if it paged. */
@@ -144,8 +153,7 @@ static void slide(struct object *object, uint64_t start, const struct placement_
         if ((at.may_fault && !(object->is_go && at.reads_goroutine)) ||
             !advance(object, start, request, &at))
             return;
-    if (at.address != entry->address && !flow->problem && at.kind != INSTRUCTION_CALL &&
-        !is_loop_head(flow, entry->address, at.address) && !is_joined(object, start, at.address))
+    if (may_move_entry(object, start, entry, &at))
         *entry = at;
 }
 
@@ -199,4 +207,33 @@ int8_t entry_slide_into_frame(struct object *object, uint64_t start, struct inst
         return 0;
     *entry = at;
     return (int8_t)words;
+}
+
+void entry_slide_past_shuffle(struct object *object, uint64_t start,
+                              const struct placement_request *request, struct instruction *entry,
+                              uint8_t *holders)
+{
+    const struct placement_request any_registers = {.keeps_frame = request->keeps_frame};
+    struct instruction at = *entry;
+    uint8_t
+        copies[REGISTER_ARGUMENTS]; /* of each argument, a bit for each register that holds it */
+
+    for (unsigned n = 0; n < REGISTER_ARGUMENTS; n++)
+        copies[n] = (uint8_t)(request->arguments & 1U << n);
+    while (!at.is_emulated || !at.can_probe) {
+        for (unsigned n = 0; n < REGISTER_ARGUMENTS; n++)
+            copies[n] = copies[n] & at.copied_argument ? copies[n] | at.changed_arguments
+                                                       : copies[n] & ~at.changed_arguments;
+        if (at.may_fault || at.writes_memory || !advance(object, start, &any_registers, &at))
+            return;
+    }
+    for (unsigned n = 0; n < REGISTER_ARGUMENTS; n++)
+        if (request->arguments & 1U << n && !copies[n])
+            return;
+    if (!may_move_entry(object, start, entry, &at))
+        return;
+    *entry = at;
+    for (unsigned n = 0; n < REGISTER_ARGUMENTS; n++)
+        if (copies[n])
+            holders[n] = (uint8_t)g_bit_nth_lsf(copies[n], -1);
 }

@@ -17,3 +17,11 @@ bool entry_choose(struct object *object, uint64_t start, const struct placement_
  * neither its arguments nor a return probe. Returns the words by which the stack has moved there.
  */
 int8_t entry_slide_into_frame(struct object *object, uint64_t start, struct instruction *entry);
+
+/*
+ * Moves an entry that would be single-stepped past instructions that shuffle the wanted arguments
+ * among their registers, as a wrapper's do. If it does, it fills in `holders` (see placement.h).
+ */
+void entry_slide_past_shuffle(struct object *object, uint64_t start,
+                              const struct placement_request *request, struct instruction *entry,
+                              uint8_t *holders);

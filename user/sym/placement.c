@@ -286,6 +286,10 @@ static bool add_sites(struct plan *plan, const struct placement_request *request
 
     if (!choose_entries(plan, request, error))
         return false;
+    /* An IFUNC's implementations would have to agree on where the arguments are. */
+    if (plan->starts->len == 1 && request->arguments && !plan->is_go)
+        entry_slide_past_shuffle(plan->object, g_array_index(plan->starts, uint64_t, 0), request,
+                                 (struct instruction *)plan->entries->data, placement->holders);
     for (guint i = 0; i < plan->starts->len; i++)
         if (!add_loops(plan, g_array_index(plan->starts, uint64_t, i), &has_loop, error))
             return false;
@@ -311,6 +315,8 @@ bool placement_plan(struct object *object, const struct symbol *function,
     struct plan plan = {object, starts, entries, followed, waiting, indices, sites, false};
 
     *placement = (struct placement){0};
+    for (uint8_t n = 0; n < REGISTER_ARGUMENTS; n++)
+        placement->holders[n] = n;
     if (!check_language(&plan, function, error) ||
         !entry_implementations(object, function, starts, error) ||
         !add_sites(&plan, request, placement, error))

@@ -17,6 +17,8 @@ struct placement_request {
     bool keeps_frame;   /* callee-saved registers must be untouched there, for the unwinder */
 };
 
+#define REGISTER_ARGUMENTS 6
+
 struct placed_site {
     uint64_t offset;   /* in the file */
     uint64_t function; /* of an entry: the address of the implementation that it enters */
@@ -34,7 +36,9 @@ struct placed_site {
  * entry site for each implementation that its resolver may choose.
  */
 struct placement {
-    GArray *sites;          /* struct placed_site */
+    GArray *sites; /* struct placed_site */
+    /* At the entry site, argument n is in the register of argument `holders[n]`. */
+    uint8_t holders[REGISTER_ARGUMENTS];
     bool uses_return_probe; /* on each entry site */
     const char *reason;     /* static text: why no return probe, or NULL */
 };

@@ -97,8 +97,15 @@ static void describe_operands(const struct decoded *decoded, struct instruction 
                  decoded->instruction.mnemonic == ZYDIS_MNEMONIC_MOV && !out->reference)
             out->reference = operand->imm.value.u;
     }
-    for (unsigned i = 0; i < G_N_ELEMENTS(argument_registers); i++)
+    const ZydisDecodedOperand *source = &decoded->operands[1];
+    unsigned copied = decoded->instruction.mnemonic == ZYDIS_MNEMONIC_MOV &&
+                              source->type == ZYDIS_OPERAND_TYPE_REGISTER && source->size == 64
+                          ? x86_register(source->reg.value)
+                          : NO_REGISTER;
+    for (unsigned i = 0; i < G_N_ELEMENTS(argument_registers); i++) {
         out->changed_arguments |= (written >> argument_registers[i] & 1) << i;
+        out->copied_argument |= (argument_registers[i] == copied) << i;
+    }
     out->changes_stack_pointer = written & 1U << RSP;
     out->changes_saved_register = written & SAVED_REGISTERS;
     out->changes_result = written & 1U << RAX;

@@ -1,0 +1,41 @@
+#include "select/hook_cost.h"
+
+/* For a stack of some twenty frames. */
+#define STACK_WALK_NS 800
+
+double entry_extra_ns(const struct probe_costs *costs, const struct kp_hook *hook)
+{
+    return (hook->flags & KP_HOOK_RETURN_PROBE ? costs->return_probe_ns : 0) +
+           (hook->flags & KP_HOOK_STACK ? STACK_WALK_NS : 0);
+}
+
+/* What single-stepping adds, if a site with one of these roles needs it. */
+static double stepping_ns(const struct probe_costs *costs, const GArray *sites, uint8_t roles)
+{
+    for (guint i = 0; i < sites->len; i++) {
+        const struct placed_site *site = &g_array_index(sites, struct placed_site, i);
+
+        if (site->roles & roles && !site->is_emulated)
+            return costs->stepped_ns - costs->emulated_ns;
+    }
+    return 0;
+}
+
+struct hook_cost hook_cost(const struct probe_costs *costs, const struct kp_hook *hook,
+                           const GArray *sites)
+{
+    double entry_step_ns = stepping_ns(costs, sites, KP_SITE_ENTRY);
+    double whole_ns = costs->emulated_ns + entry_step_ns + entry_extra_ns(costs, hook);
+    double inside_ns = 0;
+
+    if (hook->flags & KP_HOOK_RETURN_PROBE) {
+        inside_ns = costs->inside_with_return_probe_ns + entry_step_ns;
+    } else if (hook->kind != KP_HOOK_INSTANT) {
+        whole_ns +=
+            costs->emulated_ns + stepping_ns(costs, sites, KP_SITE_RETURN | KP_SITE_AFTER_CALL);
+        inside_ns = costs->inside_with_exit_site_ns + entry_step_ns;
+    }
+    if (hook->flags & KP_HOOK_QUIET)
+        inside_ns = 0;
+    return (struct hook_cost){(uint32_t)inside_ns, (uint32_t)MAX(whole_ns - inside_ns, 0)};
+}

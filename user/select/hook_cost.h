@@ -1,0 +1,18 @@
+/* Estimates what a hook's probes cost, from what calibration measured. */
+#pragma once
+
+#include "capture/calibrate.h"
+#include "sym/placement.h"
+
+/* The probe time in one call's own duration, and around it in its parent's. */
+struct hook_cost {
+    uint32_t inside_ns;
+    uint32_t outside_ns;
+};
+
+/* `sites` holds struct placed_site. */
+struct hook_cost hook_cost(const struct probe_costs *costs, const struct kp_hook *hook,
+                           const GArray *sites);
+
+/* What a hit of the entry costs beyond the hit itself: its stack and its return probe. */
+double entry_extra_ns(const struct probe_costs *costs, const struct kp_hook *hook);

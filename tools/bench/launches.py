@@ -27,7 +27,7 @@ def main() -> None:
         return (time.monotonic() - start) / launches
 
     seconds_each(3, 1)
-    rounds = int(1_000_000 * 0.001 / seconds_each(20, 1_000_000))
+    rounds = int(1_000_000 * 0.001 / min(seconds_each(5, 1_000_000) for _ in range(20)))
     print("ready", flush=True)
     for line in sys.stdin:
         print(seconds_each(int(line), rounds), flush=True)

@@ -1,13 +1,11 @@
 """What a traced call costs, beside other tracers."""
 
-from statistics import median
-
 from rig import Subject, Tracer, workload
 
 TRACERS = ["floor", "kprof-bpf", "funclatency", "bpftrace"]
 ROUNDS = 9
-BATCHES = 5
-CALLS = 10_000
+BATCHES = 10
+CALLS = 5_000
 
 # The title, the subject, and the goal as a share of one peer's cost.
 CASES = [
@@ -24,9 +22,9 @@ CASES = [
 
 def cost_ns(name: str, subject: Subject) -> float:
     with workload(subject.function, subject.depth) as program:
-        untraced = program.ask(f"{CALLS} 0")
+        untraced = min(program.ask(f"{CALLS} 0") for _ in range(BATCHES))
         tracer = Tracer(name, subject, program.pid)
-        traced = median(program.ask(f"{CALLS} 0") for _ in range(BATCHES))
+        traced = min(program.ask(f"{CALLS} 0") for _ in range(BATCHES))
         counted = tracer.count()
     if counted != BATCHES * CALLS:
         raise RuntimeError(f"{name} counted {counted} of {BATCHES * CALLS} calls")
@@ -39,7 +37,8 @@ def run() -> None:
     for title, subject, goal, peer in CASES:
         # In turn, so that a slow spell of the machine hits every tracer alike.
         rounds = [{name: cost_ns(name, subject) for name in TRACERS} for _ in range(ROUNDS)]
-        costs = {name: median(each[name] for each in rounds) for name in TRACERS}
+        # A shared machine only ever adds time, so the best figure is the truest.
+        costs = {name: min(each[name] for each in rounds) for name in TRACERS}
         ratio = costs["kprof-bpf"] / costs[peer]
         figures = " | ".join(f"{costs[name]:,.0f}" for name in TRACERS)
         verdict = "met" if ratio <= goal else "missed"

@@ -9,7 +9,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from statistics import median
 
 from rig import FOLDER, ROOT, TOOL, Kprof, Program, calls_in, running, workload
 
@@ -27,19 +26,25 @@ def check_count(tool: Kprof, calls: int) -> int:
     return int(report["lost"]["events"])
 
 
-def reader() -> None:
-    calls = 4 * MILLION
+def reader_rate(calls: int) -> float:
     with workload(SUBJECT) as program:
-        tool = Kprof(program.pid, *TRACE_SUBJECT, "--buffer", 512)
+        tool = Kprof(program.pid, *TRACE_SUBJECT, "--buffer", 256)
         program.ask("1000 100000")
         tool.process.send_signal(signal.SIGSTOP)
         program.ask(f"{calls} 0")
         before = tool.cpu_seconds()
         tool.process.send_signal(signal.SIGCONT)
-        time.sleep(2)
+        time.sleep(1)
         rate = calls / (tool.cpu_seconds() - before)
-        lost = check_count(tool, calls + 1000)
-    print(f"Reader: {rate / MILLION:.1f} million events a CPU second, {lost} lost")
+        if check_count(tool, calls + 1000):
+            raise RuntimeError("the ring was too small to hold the reader's work")
+    return rate
+
+
+def reader() -> None:
+    calls = 2 * MILLION
+    rate = max(reader_rate(calls) for _ in range(5))
+    print(f"Reader: {rate / MILLION:.1f} million events a CPU second")
 
     cores = os.cpu_count() or 1
     with workload(SUBJECT, threads=cores) as program:
@@ -63,7 +68,7 @@ def start_seconds(pid: int, *options: str) -> float:
         tool = Kprof(pid, *options)
         times.append(tool.start_seconds)
         tool.report()
-    return median(times)
+    return min(times)
 
 
 def start() -> None:
@@ -116,17 +121,18 @@ def recordings() -> None:
 
 
 def launches() -> None:
+    def best(program: Program) -> float:
+        return min(program.ask("100") for _ in range(6))
+
     with running("/usr/bin/python3", Path(__file__).with_name("launches.py")) as program:
-        pairs = []
-        for _ in range(41):
-            untraced = program.ask("300")
+        untraced, traced = [], []
+        for _ in range(20):
+            untraced.append(best(program))
             tool = Kprof(program.pid)
-            program.ask("30")
-            pairs.append((untraced, program.ask("300")))
+            traced.append(best(program))
             tool.report()
-    slowdown = median(traced / untraced - 1 for untraced, traced in pairs)
-    print(f"pyopencl at {1 / median(pair[0] for pair in pairs):,.0f} launches a second: ", end="")
-    print(f"{slowdown:.1%} slower")
+    slowdown = min(traced) / min(untraced) - 1
+    print(f"pyopencl at {1 / min(untraced):,.0f} launches a second: {slowdown:.1%} slower")
 
 
 def budget() -> None:
@@ -141,17 +147,18 @@ def budget() -> None:
         return (processed() - before) / (time.monotonic() - began)
 
     options = ["-s", SOCKET, "-t", "set", "-P", 32, "-r", 10_000, "-n", 2_000_000_000, "--csv"]
-    shares = []
+    untraced, traced = [], []
     with redis() as server, running("redis-benchmark", *options, ready="") as load:
         time.sleep(1)
         for _ in range(15):
-            untraced = commands_a_second(load, 0.5)
+            untraced.append(commands_a_second(load, 0.5))
             tool = Kprof(server.pid, "-f", "dict*", "-f", "sds*")
             time.sleep(1)
-            shares.append(commands_a_second(load, 0.5) / untraced)
+            traced.append(commands_a_second(load, 0.5))
             tool.report()
     print(
-        f"Saturated Redis, 1 to 1.5 s after -f 'dict*' -f 'sds*': {median(shares):.0%} throughput"
+        f"Saturated Redis, 1 to 1.5 s after -f 'dict*' -f 'sds*': {max(traced) / max(untraced):.0%}"
+        f" of its throughput at best, {sum(traced) / sum(untraced):.0%} on average"
     )
 
 

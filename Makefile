@@ -4,6 +4,7 @@ VERSION := 0.1.0
 CLANG ?= clang
 BPFTOOL ?= $(shell PATH="$$PATH:/usr/sbin" command -v bpftool)
 PYTEST ?= /usr/bin/python3 -m pytest -p no:cacheprovider
+AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=CI env "PATH=$$PATH")
 CFLAGS ?= -O2 -g
 
 PACKAGES := glib-2.0 libbpf libdw libelf yajl sqlite3 zlib libprotobuf-c libevent ncursesw
@@ -69,7 +70,7 @@ test-unit: $(UNIT_TESTS)
 	@set -e; for test in $(UNIT_TESTS); do G_SLICE=always-malloc $$test; done
 
 test-live: all
-	$(PYTEST) tests/live --ignore=tests/live/guest
+	$(AS_ROOT) $(PYTEST) -rs tests/live --ignore=tests/live/guest
 
 clean:
 	rm -rf build

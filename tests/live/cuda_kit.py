@@ -15,7 +15,7 @@ PER_THREAD = "-DCUDA_API_PER_THREAD_DEFAULT_STREAM"
 
 @functools.cache
 def home():
-    return Path(subprocess.check_output([harness.ROOT / "tools" / "fetch-cuda"], text=True).strip())
+    return harness.from_conda_forge("fetch-cuda")
 
 
 def real_driver():

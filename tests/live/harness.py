@@ -3,11 +3,14 @@
 import hashlib
 import json
 import os
+import shutil
 import signal
 import subprocess
 import tempfile
 import time
 from pathlib import Path
+
+import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -19,6 +22,9 @@ PATIENCE = 180
 
 # A developer's saved peaks must not reach the reports under test.
 os.environ["KPROF_PEAKS"] = str(BUILT / "no-peaks")
+
+# Nor may the sudo that started the tests make the tool change user.
+os.environ.pop("SUDO_UID", None)
 
 COMPILERS = {".c": "gcc", ".cpp": "g++", ".S": "gcc", ".rs": "rustc", ".go": "go"}
 
@@ -42,6 +48,13 @@ def build(source, *flags, compiler=None, name=None):
             command = [compiler, "-O2", "-pthread", *includes, "-o", program, path, *flags]
         subprocess.run(command, check=True)
     return program
+
+
+def from_conda_forge(script, *arguments):
+    """The folder that tools/SCRIPT fetches. Without micromamba, only CI fails the test."""
+    if not shutil.which("micromamba") and not os.environ.get("CI"):
+        pytest.skip("it needs packages from conda-forge; put micromamba on PATH")
+    return Path(subprocess.check_output([ROOT / "tools" / script, *arguments], text=True).strip())
 
 
 def run(*arguments, **options):

@@ -1,10 +1,8 @@
 """What the OpenCL tests share."""
 
 import os
-import subprocess
-from pathlib import Path
 
-from harness import FIXTURES, PYTHON, ROOT, build
+from harness import FIXTURES, PYTHON, ROOT, build, from_conda_forge
 
 LAYER = ROOT / "build" / "libkprof-opencl.so"
 SAXPY = [PYTHON, FIXTURES / "opencl" / "saxpy.py"]
@@ -19,8 +17,7 @@ def on_runtime(runtime="pocl3", **variables):
     """The environment of a program that is to find only that runtime."""
     vendor = SYSTEM_POCL if runtime == "pocl3" else runtime
     if runtime == "pocl7":
-        fetch = [ROOT / "tools" / "fetch-conda", "pocl7", "pocl-cpu=7"]
-        prefix = Path(subprocess.check_output(fetch, text=True).strip())
+        prefix = from_conda_forge("fetch-conda", "pocl7", "pocl-cpu=7")
         vendor = prefix / "lib" / "libpocl.so"
         variables["PATH"] = f"{os.environ['PATH']}:{prefix / 'bin'}"
     return {**os.environ, "OCL_ICD_VENDORS": str(vendor), **variables}

@@ -2,13 +2,12 @@
 
 import json
 import re
-import subprocess
 from collections import Counter
 from pathlib import Path
 
 import pytest
 from folded import is_whole, share, trace_stacks
-from harness import FIXTURES, PYTHON, ROOT, build
+from harness import FIXTURES, PYTHON, build, from_conda_forge
 
 SCRIPTS = FIXTURES / "stacks"
 VERSIONS = ["debian", "3.10", "3.11", "3.12", "3.13"]
@@ -19,8 +18,7 @@ def interpreter(version):
         return PYTHON
     if version == "embedded":
         return build("stacks/embed.c")
-    command = [ROOT / "tools" / "fetch-conda", f"python-{version}", f"python={version}"]
-    return Path(subprocess.check_output(command, text=True).strip()) / "bin" / "python"
+    return from_conda_forge("fetch-conda", f"python-{version}", f"python={version}") / "bin/python"
 
 
 def python_frames(stack):

@@ -44,7 +44,6 @@ def test_output_is_identical_and_counts_agree_with_callgrind(tmp_path):
     program = shutil.copy(shutil.which("sqlite3"), tmp_path)
     library = Path(shutil.copy(f"/usr/lib/x86_64-linux-gnu/{LIBRARY}", tmp_path))
     environment = {**os.environ, "LD_LIBRARY_PATH": str(tmp_path)}
-    environment.pop("SUDO_UID", None)
     command = [program, "-init", "/dev/null", ":memory:", SCRIPT]
     profile = tmp_path / "profile"
     callgrind = "valgrind -q --tool=callgrind --separate-recs=1 --compress-strings=no".split()

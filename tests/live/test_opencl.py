@@ -140,7 +140,10 @@ def test_clpeak_bandwidth(tmp_path):
         row = report.row(f"clEnqueue{name}")
         # clpeak leaves out its first write, which also faults the buffer in.
         assert row["gbps_after_first"] == pytest.approx(expected, rel=0.1)
-        assert row["gbps"] == pytest.approx(row["bytes"] / row["device"]["total_ns"])
+        # The first write can come before PoCL's driver has its probes, and then has no device time.
+        assert row["device"]["count"] >= row["count"] - 1
+        timed_bytes = row["bytes"] * row["device"]["count"] / row["count"]
+        assert row["gbps"] == pytest.approx(timed_bytes / row["device"]["total_ns"])
     assert report.row("clEnqueueMapBuffer")["count"] > 0
     assert report.row("clEnqueueMapBuffer")["gbps"] is None
 

@@ -113,7 +113,8 @@ def test_a_command_is_ended_with_the_run():
 
 
 def test_a_command_starts_as_it_would_without_the_tool():
-    script = "grep -E '^Sig(Blk|Ign)' /proc/self/status; ulimit -n; ls /proc/self/fd"
+    # The last eight digits leave out signal 33, which glibc takes over in a threaded parent.
+    script = "grep -E '^Sig(Blk|Ign)' /proc/self/status | cut -c17-; ulimit -n; ls /proc/self/fd"
     alone = subprocess.run(["sh", "-c", script], capture_output=True, text=True, **NO_INPUT)
     assert run("--", "sh", "-c", script, **NO_INPUT).stdout.startswith(alone.stdout)
 

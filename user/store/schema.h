@@ -13,7 +13,7 @@
 #include <stddef.h>
 
 #define RECORDING_APPLICATION_ID 0x4b505246 /* "KPRF" */
-#define RECORDING_VERSION 5
+#define RECORDING_VERSION 6
 #define WHOLE_CHECKSUM_SINCE 4 /* before it, the checksum covers only the numbers in rows */
 #define COLUMNS_MAX 32
 

@@ -10,9 +10,16 @@
 
 #define PATH "run.kprof"
 
+/* An event's texts last only while it is being sent. */
 static void collect(void *events, const struct event *event)
 {
-    g_array_append_vals(events, event, 1);
+    struct event copy = *event;
+
+    if (copy.type == EVENT_SUMS)
+        copy.sums.histogram = g_intern_string(copy.sums.histogram);
+    if (copy.type == EVENT_EXPLANATION)
+        copy.explanation.woken_by = g_intern_string(copy.explanation.woken_by);
+    g_array_append_val(events, copy);
 }
 
 /* The error's message, or NULL. */
@@ -123,6 +130,8 @@ static void fill_field(const struct sql_column *column, void *field, GRand *rand
         bits = column->least + bits % ((uint64_t)column->most - column->least + 1);
     else if (column->type == COLUMN_BOOL)
         bits &= 1;
+    else if (column->type == COLUMN_TEXT)
+        bits = (uintptr_t)(bits & 1 ? "[-70,3,-2,1]" : "[4]");
     else if (column->type == COLUMN_REAL)
         memcpy(&bits, &reals[bits % G_N_ELEMENTS(reals)], sizeof(bits));
     memcpy(field, &bits, width_of(column));
@@ -157,6 +166,13 @@ static struct script random_script(unsigned count)
         event.type = type;
         if (type == EVENT_PERIOD)
             make_possible(&event);
+        if (type == EVENT_SUMS) {
+            event.sums.total.count = 4; /* as in its histogram */
+            event.sums.total.flags &= ~(CALL_UNFINISHED | CALL_UNTIMED);
+        }
+        /* One that lies outside its run is not replayed. */
+        if (type == EVENT_INTERVAL)
+            event.time_ns %= NS_PER_S;
         script_add(&script, event);
         if (i % 10 == 0)
             script_call(&script, "n'a\"me", i, i);
@@ -241,7 +257,7 @@ static void a_file_being_recorded_is_neither_read_nor_replaced(void **state G_GN
 
     stream.tick(stream.sink.self);
     assert_false(
-        start_recording(PATH, script.catalog, &(struct model_options){0}, &second, &error));
+        start_recording(PATH, script.catalog, &(struct recording_options){0}, &second, &error));
     assert_non_null(strstr(error->message, "another run"));
     assert_refused(PATH, "still being recorded");
     assert_true(stream.finish(stream.sink.self, &(struct report){0}, NULL));

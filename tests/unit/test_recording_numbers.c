@@ -67,7 +67,8 @@ static void enums_keep_their_numbers(void **state G_GNUC_UNUSED)
           IS(EVENT_SAMPLE, 12) IS(EVENT_MEMORY, 13) IS(EVENT_CACHE, 14) IS(EVENT_COUNTER, 15)
           IS(EVENT_PEAK, 16) IS(EVENT_PROBE_COST, 17) IS(EVENT_OVERHEAD, 18) IS(EVENT_DROPPED, 19)
           IS(EVENT_LOSS, 20) IS(EVENT_WARNING, 21) IS(EVENT_DEVICE_TOTAL, 22) IS(EVENT_UNSEEN, 23)
-          IS(EVENT_LIMIT, 24) IS(EVENT_PERIOD, 25))
+          IS(EVENT_LIMIT, 24) IS(EVENT_PERIOD, 25) IS(EVENT_INTERVAL, 26) IS(EVENT_SUMS, 27)
+          IS(EVENT_EXPLANATION, 28))
     // clang-format on
 }
 
@@ -77,15 +78,18 @@ static void flags_keep_their_bits(void **state G_GNUC_UNUSED)
         CALL_UNFINISHED,   CALL_UNTIMED,       CALL_RESUMED,        CALL_FAILED,
         CALL_BLOCKING,     CALL_HAS_BYTES,     CALL_HAS_FLOPS,      CALL_HAS_TRAFFIC,
         CALL_ASYNCHRONOUS, CALL_READS_UNKNOWN, CALL_WRITES_UNKNOWN, CALL_SAMPLED_STACK,
-        CALL_HAS_SPLIT};
+        CALL_HAS_SPLIT, CALL_ESTIMATED_SPLIT, CALL_EXPLAINED, CALL_LACKS_START};
     static const enum period_flags period_flags[] = {PERIOD_STILL_BLOCKED, PERIOD_MERGED,
                                                      PERIOD_SAMPLED_STACK, PERIOD_LAST,
-                                                     PERIOD_BY_INTERRUPT};
+                                                     PERIOD_BY_INTERRUPT, PERIOD_SUMMED};
+    static const enum split splits[] = {SPLIT_PROCESS, SPLIT_THREAD, SPLIT_SHAPE, SPLIT_TAG, SPLIT_DEVICE, SPLIT_OPERATOR, SPLIT_CALLER};
 
     for (size_t bit = 0; bit < G_N_ELEMENTS(flags); bit++)
         assert_int_equal(flags[bit], 1U << bit);
     for (size_t bit = 0; bit < G_N_ELEMENTS(period_flags); bit++)
         assert_int_equal(period_flags[bit], 1U << bit);
+    for (size_t bit = 0; bit < G_N_ELEMENTS(splits); bit++)
+        assert_int_equal(splits[bit], 1U << bit);
 }
 
 int main(void)

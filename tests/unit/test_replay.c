@@ -154,7 +154,7 @@ static void save_merged(const char *path, char *const *paths, struct replay_filt
 
     assert_non_null(replay);
     filter.to_ns = filter.to_ns ? filter.to_ns : UINT64_MAX;
-    assert_true(start_recording(path, catalog, &MODEL_DEFAULTS, &stream, NULL));
+    assert_true(start_recording(path, catalog, &(struct recording_options){0}, &stream, NULL));
     assert_true(replay_send(replay, &filter, stream.sink, NULL));
     assert_true(stream.finish(stream.sink.self, &(struct report){0}, NULL));
 }

@@ -1,11 +1,15 @@
 #include "cli/output_options.h"
 
+#include "cli/messages.h"
 #include "cli/values.h"
 #include "output/destination.h"
 
 #include <string.h>
 
 #define CALLS_MAX UINT64_C(1000000000000)
+#define KEEP_MAX 1000000
+#define PART_NS_MIN (100 * NS_PER_MS)
+#define PART_BYTES_MIN 200000 /* an empty recording has nearly that */
 
 enum option_key {
     OPTION_FORMAT = 0x500,
@@ -21,6 +25,9 @@ enum option_key {
     OPTION_LINES,
     OPTION_NO_INLINE,
     OPTION_SYMBOLS,
+    OPTION_ONLY_SLOW,
+    OPTION_ROTATE,
+    OPTION_KEEP,
 };
 
 static const struct argp_option option_table[] = {
@@ -36,6 +43,8 @@ static const struct argp_option option_table[] = {
      "operator (PyTorch's); repeatable",
      0},
     {"slow", OPTION_SLOW, "TIME", 0, "Count calls above TIME as slow (100ms)", 0},
+    {"only-slow", OPTION_ONLY_SLOW, NULL, 0,
+     "Record single calls only above --slow; the rest keep their counts, sums and percentiles", 0},
     {"bottleneck", OPTION_BOTTLENECK, "TIME", 0, "A mean above TIME is a bottleneck (50ms)", 0},
     {"warmup", OPTION_WARMUP, "N", 0, "Leave out each operation's first N calls", 0},
     {"iterations", OPTION_ITERATIONS, "N", 0,
@@ -46,6 +55,17 @@ static const struct argp_option option_table[] = {
     {"no-inline", OPTION_NO_INLINE, NULL, 0, "Give inlined functions no frames", 0},
     {"symbols", OPTION_SYMBOLS, "PATH", 0,
      "Look for debug information in this file or folder too; repeatable", 0},
+    {0},
+};
+
+static const struct argp_option rotation_table[] = {
+    {NULL, 0, NULL, 0, "Recordings in parts:", 0},
+    {"rotate", OPTION_ROTATE, "TIME|SIZE", 0,
+     "Write -o run.kprof as run.0001.kprof and so on, each whole by itself, such as every 1h or "
+     "500MB",
+     0},
+    {"keep", OPTION_KEEP, "N", 0,
+     "Keep only the newest N finished parts, counting those of earlier runs", 0},
     {0},
 };
 
@@ -71,6 +91,11 @@ void output_options_free(struct output_options *options)
 struct model_options *output_options_model(struct output_options *options)
 {
     return &options->model;
+}
+
+void output_options_announce_parts(struct output_options *options)
+{
+    options->rotation.say = say;
 }
 
 void output_options_prefer_processes(struct output_options *options)
@@ -161,6 +186,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     case OPTION_SLOW:
         options->model.slow_ns = time_value("--slow", text);
         break;
+    case OPTION_ONLY_SLOW:
+        options->only_slow = true;
+        break;
     case OPTION_BOTTLENECK:
         options->model.bottleneck_ns = time_value("--bottleneck", text);
         break;
@@ -200,6 +228,46 @@ static char *complete_help(int key, const char *text, G_GNUC_UNUSED void *input)
 }
 
 const struct argp output_argp = {option_table, parse_option, .help_filter = complete_help};
+
+static void take_rotation(struct rotation_options *rotation, const char *text)
+{
+    if (is_size_value(text, &rotation->bytes)) {
+        if (rotation->bytes < PART_BYTES_MIN)
+            refuse_usage("--rotate: '%s' is too small for a recording; give at least 200kB", text);
+        return;
+    }
+    rotation->every_ns = time_value("--rotate (a size is written like 500MB)", text);
+    if (rotation->every_ns < PART_NS_MIN)
+        refuse_usage("--rotate: '%s' is too short; give at least 100ms", text);
+}
+
+static error_t parse_rotation(int key, char *text, struct argp_state *state)
+{
+    struct output_options *options = state->input;
+
+    switch (key) {
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = options;
+        break;
+    case OPTION_ROTATE:
+        take_rotation(&options->rotation, text);
+        break;
+    case OPTION_KEEP:
+        options->rotation.keep = count_value("--keep", text, 1, KEEP_MAX);
+        break;
+    case ARGP_KEY_END:
+        if (options->rotation.keep && !rotation_is_on(&options->rotation))
+            refuse_usage("--keep counts the parts of a recording; add --rotate TIME or SIZE");
+        break;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+    return 0;
+}
+
+const struct argp live_output_argp = {rotation_table, parse_rotation,
+                                      .children =
+                                          (const struct argp_child[]){{.argp = &output_argp}, {0}}};
 
 GArray *output_requests(const struct output_options *options, GError **error)
 {

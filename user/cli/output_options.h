@@ -15,6 +15,8 @@ struct output_options {
     const struct format *format; /* of --format; NULL without */
     enum weight weight;
     struct model_options model;
+    bool only_slow;
+    struct rotation_options rotation;
 };
 
 #define WEIGHT_WORDS "time, calls, bytes, cpu, wait, wall"

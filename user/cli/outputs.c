@@ -3,6 +3,7 @@
 #include "cli/messages.h"
 #include "cli/output_options.h"
 #include "output/destination.h"
+#include "store/part_files.h"
 
 #include <string.h>
 
@@ -10,6 +11,7 @@ struct output {
     const struct format *format;
     struct destination *destination;
     struct write_options options;
+    bool is_in_parts;
     struct stream stream; /* `finish` is NULL unless it is streaming */
 };
 
@@ -83,19 +85,41 @@ static bool open_output(struct outputs *outputs, const struct output_request *re
 }
 
 static bool start_stream(struct outputs *outputs, struct output *output, struct catalog *catalog,
-                         const struct model_options *options, GError **error)
+                         const struct output_options *options, GError **error)
 {
     const struct format *format = output->format;
+    struct recording_options recording = {options->model, options->only_slow, options->rotation};
     struct stream stream = {0};
 
     if (format->start)
         stream = format->start(destination_stream(output->destination), catalog, &output->options);
     if (format->start_at_path && !format->start_at_path(destination_path(output->destination),
-                                                        catalog, options, &stream, error))
+                                                        catalog, &recording, &stream, error))
         return false;
     output->stream = stream;
+    output->is_in_parts = format->start_at_path && rotation_is_on(&options->rotation);
     if (stream.finish)
         g_array_append_val(outputs->sinks, stream.sink);
+    return true;
+}
+
+static bool check_recording_options(const struct output_options *options, const GArray *requests,
+                                    GError **error)
+{
+    const char *option = rotation_is_on(&options->rotation) ? "--rotate"
+                         : options->only_slow               ? "--only-slow"
+                                                            : NULL;
+    bool has_recording = false;
+
+    for (guint i = 0; i < requests->len; i++)
+        has_recording |= !!g_array_index(requests, struct output_request, i).format->start_at_path;
+    if (option && !has_recording)
+        return fail_usage(error, "%s is for a recording; add -o FILE.kprof", option);
+    if (option && (options->model.warmup || options->model.iterations))
+        return fail_usage(error,
+                          "%s does not go with --warmup or --iterations, which count single calls "
+                          "from the start; leave the start out with `report --from` instead",
+                          option);
     return true;
 }
 
@@ -104,7 +128,7 @@ struct outputs *outputs_open(const struct output_options *options, struct catalo
 {
     g_autoptr(GArray) requests = output_requests(options, error);
     struct outputs *outputs = g_new0(struct outputs, 1);
-    bool ok = requests;
+    bool ok = requests && check_recording_options(options, requests, error);
 
     outputs->model = model_new(catalog, &options->model);
     outputs->all = g_ptr_array_new_with_free_func(free_output);
@@ -114,7 +138,7 @@ struct outputs *outputs_open(const struct output_options *options, struct catalo
         ok = open_output(outputs, &g_array_index(requests, struct output_request, i), options,
                          error);
     for (guint i = 0; ok && i < outputs->all->len; i++)
-        ok = start_stream(outputs, outputs->all->pdata[i], catalog, &options->model, error);
+        ok = start_stream(outputs, outputs->all->pdata[i], catalog, options, error);
     if (!ok)
         g_clear_pointer(&outputs, outputs_free);
     return outputs;
@@ -202,6 +226,10 @@ bool outputs_finish(struct outputs *outputs)
         if (!complete(output, report, &error)) {
             g_ptr_array_add(messages, write_fallback(output, report, error));
             is_whole = false;
+        } else if (output->is_in_parts) {
+            g_autofree char *parts = part_path(destination_path(output->destination), "*");
+
+            g_ptr_array_add(messages, g_strdup_printf("wrote %s", parts));
         } else if (destination_is_file(output->destination)) {
             g_ptr_array_add(messages,
                             g_strdup_printf("wrote %s", destination_path(output->destination)));

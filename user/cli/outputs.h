@@ -13,11 +13,16 @@ void output_options_free(struct output_options *options);
 
 /* A child parser for the output and statistics options; its input is a struct output_options. */
 extern const struct argp output_argp;
+/* The same with those that need a live run. */
+extern const struct argp live_output_argp;
 
 /* Whether standard output takes a format that other output must not be mixed into. */
 bool output_options_reserve_stdout(const struct output_options *options);
 
 struct model_options *output_options_model(struct output_options *options);
+
+/* Has finished parts and failures said as they happen, which a live display has no room for. */
+void output_options_announce_parts(struct output_options *options);
 
 /* Splits rows by process unless --by was given. */
 void output_options_prefer_processes(struct output_options *options);

@@ -87,6 +87,8 @@ static bool start(struct record_run *run, GError **error)
 
     if (viewer && viewer->check && !viewer->check(viewer->self, error))
         return false;
+    if (!viewer)
+        output_options_announce_parts(options->outputs);
     run->outputs = outputs_open(options->outputs, run->catalog, error);
     if (!run->outputs)
         return false;
@@ -170,20 +172,23 @@ static bool step(struct record_run *run)
 
     if (session_launch(run->session) && launch_is_suspended(session_launch(run->session)))
         signals_allow_suspension();
-    if (run->metrics)
+    if (run->metrics) {
+        metrics_server_set_sampling(run->metrics, session_is_sampling(run->session));
         metrics_server_serve(run->metrics);
+    }
     if (run->viewer && !apply_action(run, run->viewer->tick(run->viewer->self, run->is_paused)))
         return false;
 
     uint64_t now_ns = monotonic_ns();
     struct progress progress = outputs_progress(run->outputs);
+    /* Before the tick, which could begin a part that would stay empty. */
+    if (progress.iterations_done >= 1 || session_is_over(run->session))
+        return false;
     if (now_ns - run->refreshed_ns >= REFRESH_NS) {
         run->refreshed_ns = now_ns;
         outputs_tick(run->outputs);
         show_progress(run, &progress, now_ns);
     }
-    if (progress.iterations_done >= 1 || session_is_over(run->session))
-        return false;
 
     uint64_t left_ms = (session_deadline_ns(run->session) - now_ns) / NS_PER_MS + 1;
     struct received_signal received =

@@ -74,8 +74,8 @@ static const struct argp_option option_table[] = {
 
     {0, 0, 0, 0, "Running (SIGUSR1 pauses and resumes, SIGUSR2 resets):", 3},
     {"duration", 'd', "TIME", 0, "Stop after TIME, such as 10, 250ms or 2m", 0},
-    {"prometheus", OPTION_PROMETHEUS, "[ADDR:]PORT", 0, "Serve /metrics, by default on loopback",
-     0},
+    {"prometheus", OPTION_PROMETHEUS, "[ADDR:]PORT", 0,
+     "Serve /metrics and /debug/pprof/profile, by default on loopback", 0},
     {"buffer", OPTION_BUFFER, "MIB", 0, "Size of the ring buffer (8)", 0},
     {"verbose", OPTION_VERBOSE, VERBOSE_ARGUMENT, OPTION_ARG_OPTIONAL, VERBOSE_HELP, 0},
 
@@ -285,7 +285,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 void record_options_parse(struct record_options *options, int argc, char **argv, const char *usage,
                           const char *about)
 {
-    const struct argp_child children[] = {{.argp = &output_argp, .group = 5}, {0}};
+    const struct argp_child children[] = {{.argp = &live_output_argp, .group = 5}, {0}};
     const struct argp argp = {
         .options = option_table,
         .parser = parse_option,

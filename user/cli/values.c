@@ -96,6 +96,23 @@ uint64_t count_value(const char *option, const char *text, uint64_t least, uint6
     return count;
 }
 
+bool is_size_value(const char *text, uint64_t *bytes)
+{
+    static const char prefixes[] = "kmgt";
+    g_autoptr(GRegex) form =
+        g_regex_new("^\\s*([0-9]{1,6}(?:\\.[0-9]+)?)\\s*(?!m\\s*$)(?i)([kmgt])(i?)b?\\s*$",
+                    G_REGEX_RAW, 0, NULL);
+    g_autoptr(GMatchInfo) match = NULL;
+
+    if (!g_regex_match(form, text, 0, &match))
+        return false;
+    g_auto(GStrv) parts = g_match_info_fetch_all(match);
+    double power = (double)(strchr(prefixes, g_ascii_tolower(parts[2][0])) - prefixes + 1);
+
+    *bytes = (uint64_t)(g_ascii_strtod(parts[1], NULL) * pow(parts[3][0] ? 1024 : 1000, power));
+    return true;
+}
+
 double percent_value(const char *option, const char *text)
 {
     if (!g_regex_match_simple("^\\s*([0-9]{1,9}(\\.[0-9]*)?|\\.[0-9]+)\\s*%?\\s*$", text,

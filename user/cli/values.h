@@ -17,6 +17,9 @@ uint64_t time_value(const char *option, const char *text);
 /* "1000", "1,000" or "1_000", from `least` to `most`. */
 uint64_t count_value(const char *option, const char *text, uint64_t least, uint64_t most);
 
+/* Whether it has a unit of size, as in "500MB", "2 GiB" or "64k"; "5m" has that of a time. */
+bool is_size_value(const char *text, uint64_t *bytes);
+
 /* Of --verbose, which takes effect at once. `text` may be NULL. */
 void verbose_value(const char *text);
 

@@ -41,7 +41,7 @@ static inline uint64_t work_bytes(uint32_t flags, const struct work *work)
     return flags & CALL_HAS_TRAFFIC ? work->read_bytes + work->write_bytes : 0;
 }
 
-/* An EVENT_CALL or EVENT_TOTAL as sums, in which times and bytes that do not count are 0. */
+/* An EVENT_CALL, EVENT_TOTAL or EVENT_SUMS, with 0 for times and bytes that do not count. */
 static inline struct total_event call_sums(const struct event *event)
 {
     const struct call_event *call = &event->call;
@@ -57,13 +57,18 @@ static inline struct total_event call_sums(const struct event *event)
                                call->runnable_ns,
                                call->blocked_ns};
 
-    if (event->type == EVENT_TOTAL)
-        sums = event->total;
+    if (event->type != EVENT_CALL)
+        sums = event->type == EVENT_TOTAL ? event->total : event->sums.total;
     if (!call_is_timed(sums.flags))
         sums.total_ns = sums.self_ns = sums.min_ns = sums.max_ns = 0;
     if (!call_has_bytes(sums.flags))
         sums.bytes = 0;
     return sums;
+}
+
+static inline struct work summed_work(const struct sums_event *sums)
+{
+    return (struct work){sums->total.bytes, sums->read_bytes, sums->write_bytes, sums->flops};
 }
 
 /* Of calls that have one. A total's sums are read while they grow, so they are made to add up. */

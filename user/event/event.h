@@ -17,16 +17,17 @@ enum event_trait {
     TRAIT_BY_STACK = 32,
     TRAIT_MEASUREMENT = 64, /* --from and --to apply to it */
     TRAIT_HAS_START = 128,  /* `time_ns` is when it began, so a later reset leaves it out */
+    TRAIT_LASTS = 256, /* it holds from then on, so each later part of a recording repeats it */
 };
 
 /* A type that has fields of its own also needs a member in struct event, and a table in store/. */
 #define EVENT_TYPES(X)                                                                             \
     X(EVENT_START, 0, 0)                                                                           \
     X(EVENT_STOP, 1, 0)                                                                            \
-    X(EVENT_PAUSE, 2, 0)                                                                           \
+    X(EVENT_PAUSE, 2, TRAIT_LASTS)                                                                 \
     X(EVENT_RESUME, 3, 0)                                                                          \
     X(EVENT_RESET, 4, 0) /* forget the statistics so far, and calls that began before it */        \
-    X(EVENT_PROCESS, 5, TRAIT_NEEDS_PROCESS)                                                       \
+    X(EVENT_PROCESS, 5, TRAIT_NEEDS_PROCESS | TRAIT_LASTS)                                         \
     X(EVENT_PROCESS_EXIT, 6, TRAIT_NEEDS_PROCESS)                                                  \
     X(EVENT_THREAD, 7, TRAIT_NEEDS_LABEL) /* `label` names thread `tid` */                         \
     X(EVENT_CALL, 8, TRAIT_MEASUREMENT | TRAIT_NEEDS_OPERATION | TRAIT_HAS_START)                  \
@@ -37,16 +38,19 @@ enum event_trait {
     X(EVENT_MEMORY, 13, TRAIT_MEASUREMENT | TRAIT_BY_OPERATION)                                    \
     X(EVENT_CACHE, 14, TRAIT_MEASUREMENT | TRAIT_NEEDS_LABEL | TRAIT_BY_LABEL)                     \
     X(EVENT_COUNTER, 15, TRAIT_MEASUREMENT | TRAIT_NEEDS_LABEL | TRAIT_BY_OPERATION)               \
-    X(EVENT_PEAK, 16, TRAIT_NEEDS_LABEL)                                                           \
+    X(EVENT_PEAK, 16, TRAIT_NEEDS_LABEL | TRAIT_LASTS)                                             \
     X(EVENT_PROBE_COST, 17, TRAIT_MEASUREMENT | TRAIT_NEEDS_OPERATION)                             \
     X(EVENT_OVERHEAD, 18, TRAIT_MEASUREMENT)                                                       \
-    X(EVENT_DROPPED, 19, TRAIT_NEEDS_OPERATION) /* it lacks its probes for some of the run */      \
+    X(EVENT_DROPPED, 19, TRAIT_NEEDS_OPERATION | TRAIT_LASTS) /* it lacks its probes at times */   \
     X(EVENT_LOSS, 20, TRAIT_MEASUREMENT)                                                           \
-    X(EVENT_WARNING, 21, TRAIT_NEEDS_LABEL) /* the same label twice is one warning */              \
+    X(EVENT_WARNING, 21, TRAIT_NEEDS_LABEL | TRAIT_LASTS) /* one label is one warning */           \
     X(EVENT_DEVICE_TOTAL, 22, TRAIT_MEASUREMENT | TRAIT_NEEDS_OPERATION)                           \
-    X(EVENT_UNSEEN, 23, TRAIT_NEEDS_LABEL) /* a warning of device work that is not traced */       \
+    X(EVENT_UNSEEN, 23, TRAIT_NEEDS_LABEL | TRAIT_LASTS) /* a warning of untraced device work */   \
     X(EVENT_LIMIT, 24, TRAIT_NEEDS_LABEL)                                                          \
-    X(EVENT_PERIOD, 25, TRAIT_MEASUREMENT | TRAIT_BY_STACK)
+    X(EVENT_PERIOD, 25, TRAIT_MEASUREMENT | TRAIT_BY_STACK)                                        \
+    X(EVENT_INTERVAL, 26, TRAIT_LASTS)                                                             \
+    X(EVENT_SUMS, 27, TRAIT_MEASUREMENT | TRAIT_NEEDS_OPERATION)                                   \
+    X(EVENT_EXPLANATION, 28, TRAIT_MEASUREMENT | TRAIT_NEEDS_OPERATION | TRAIT_HAS_START)
 enum event_type {
     EVENT_TYPES(ENUM_VALUE)
 };
@@ -71,7 +75,10 @@ enum call_flags {
      * same place. Counts, bytes and times are exact all the same. Also on totals and executions.
      */
     CALL_SAMPLED_STACK = 2048,
-    CALL_HAS_SPLIT = 4096, /* runnable_ns and blocked_ns; the rest of its time was on a CPU */
+    CALL_HAS_SPLIT = 4096,       /* runnable_ns and blocked_ns; the rest of its time was on a CPU */
+    CALL_ESTIMATED_SPLIT = 8192, /* from its thread's periods, since a shim saw it */
+    CALL_EXPLAINED = 16384,      /* the EVENT_EXPLANATION just before it say what it did */
+    CALL_LACKS_START = 32768,    /* they lack its first waits or samples */
 };
 
 #define WORK_FLAGS                                                                                 \
@@ -176,6 +183,7 @@ struct bound_event {
 /* An on-CPU sample of `stack`. */
 struct sample_event {
     uint64_t period_ns;
+    uint64_t summed; /* 0, or how many samples of an interval `period_ns` is the sum of */
 };
 
 struct time_split {
@@ -217,6 +225,7 @@ enum period_flags {
     PERIOD_SAMPLED_STACK = 4, /* borrowed from an earlier wait at the same place */
     PERIOD_LAST = 8,          /* the thread has exited, or is watched no longer */
     PERIOD_BY_INTERRUPT = 16, /* the waker is no thread */
+    PERIOD_SUMMED = 32,       /* merged from all over an interval; a thread's are laid end to end */
 };
 
 /*
@@ -307,9 +316,51 @@ struct limit_event {
     uint32_t warning; /* label: the text of an EVENT_WARNING that came before */
 };
 
+/*
+ * With --only-slow: one interval of the run ends, and the next begins. Quick calls and executions
+ * come as EVENT_SUMS. Most other measurements are added up too, into events of their own types. All
+ * these come at the end of their interval, and have the time of its start, except periods.
+ */
+struct interval_event {
+    uint64_t slow_ns; /* longer calls come singly */
+    uint32_t splits;  /* the enum split that sums keep apart, beside process and device */
+};
+
+/* An interval's quick calls, or with a `source`, its quick executions. */
+struct sums_event {
+    struct total_event total;
+    uint64_t read_bytes;
+    uint64_t write_bytes;
+    double flops;
+    uint64_t span_ns;      /* the interval's length */
+    uint64_t squares_high; /* the sum of the durations' squares, in two halves */
+    uint64_t squares_low;
+    const char *histogram; /* see histogram_text; it lasts only while the event is being sent */
+    uint32_t shape;
+    uint32_t tags;
+    int32_t error; /* the last */
+    enum time_source source;
+};
+
+/*
+ * With --only-slow: the waits or the CPU samples that the next call had at `stack`. The interval's
+ * sums count them too. All else is as in that call's event.
+ */
+struct explanation_event {
+    uint64_t count;
+    uint64_t unfinished;
+    uint64_t total_ns;
+    uint64_t delay_ns;
+    const char *woken_by; /* or NULL; it lasts only while the event is being sent */
+    enum wait_reason reason;
+    bool is_on_cpu;
+    bool is_estimate;
+};
+
 struct start_event {
     uint64_t wall_clock_ns; /* since 1970, at `time_ns` */
-    uint64_t skipped_ns;    /* how much earlier the run began, if a replay left its start out */
+    uint64_t skipped_ns;    /* how much earlier the run began, if its start is left out */
+    uint64_t part;          /* with --rotate, the number in the file's name; else 0 */
 };
 
 struct event {
@@ -338,6 +389,9 @@ struct event {
         struct loss_event loss;
         struct limit_event limit;
         struct start_event start;
+        struct interval_event interval;
+        struct sums_event sums;
+        struct explanation_event explanation;
     };
 };
 

@@ -1,6 +1,7 @@
 #include "model/activity.h"
 
 #include "base/clock.h"
+#include "event/contribution.h"
 
 #include <string.h>
 
@@ -262,4 +263,23 @@ struct time_split activity_split(const struct activity *activity, uint32_t tid, 
     split.runnable_ns = MIN(split.runnable_ns, to_ns - from_ns - split.blocked_ns);
     split.cpu_ns = to_ns - from_ns - split.blocked_ns - split.runnable_ns;
     return split;
+}
+
+bool activity_estimate_split(const struct activity *activity, const struct catalog *catalog,
+                             const struct event *call, struct event *estimated)
+{
+    uint64_t end_ns = call->time_ns + call->call.duration_ns;
+
+    if (call_has_split(call->call.flags) || !call_is_timed(call->call.flags) ||
+        catalog_operation(catalog, call->operation)->backend == BACKEND_CPU ||
+        !activity_has_waits(activity, call->tid, call->time_ns, end_ns) ||
+        activity_has_forgotten(activity, call->tid, call->time_ns))
+        return false;
+    struct time_split split = activity_split(activity, call->tid, call->time_ns, end_ns);
+
+    *estimated = *call;
+    estimated->call.flags |= CALL_HAS_SPLIT | CALL_ESTIMATED_SPLIT;
+    estimated->call.runnable_ns = split.runnable_ns;
+    estimated->call.blocked_ns = split.blocked_ns;
+    return true;
 }

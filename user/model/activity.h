@@ -35,3 +35,10 @@ void activity_each_sample(const struct activity *activity, uint32_t tid, uint64_
 /* Adds up to the time between the two. Brief preemptions may count as running. */
 struct time_split activity_split(const struct activity *activity, uint32_t tid, uint64_t from_ns,
                                  uint64_t to_ns);
+
+/*
+ * A shim's calls pass no probe that could read the thread's clock. If this EVENT_CALL is one whose
+ * split can be told from the periods, copies it with that split.
+ */
+bool activity_estimate_split(const struct activity *activity, const struct catalog *catalog,
+                             const struct event *call, struct event *estimated);

@@ -169,11 +169,10 @@ void devices_add_call(struct devices *devices, const struct operation *operation
     }
 }
 
-void devices_add_total(struct devices *devices, const struct operation *operation,
-                       const struct event *event)
+void devices_add_total(struct devices *devices, uint32_t operation, const struct total_event *calls)
 {
-    if (is_command(operation) && call_did_work(event->total.flags))
-        counts_of(devices, event->operation)->queued += event->total.count;
+    if (is_command(catalog_operation(devices->catalog, operation)) && call_did_work(calls->flags))
+        counts_of(devices, operation)->queued += calls->count;
 }
 
 static struct device *device_of(struct devices *devices, uint32_t queue)
@@ -213,12 +212,13 @@ void devices_add_execution(struct devices *devices, uint32_t call, const struct 
 }
 
 /* Sums do not say when the commands ran, or how they overlapped, so they add no busy time. */
-void devices_add_device_total(struct devices *devices, const struct event *event)
+void devices_add_device_total(struct devices *devices, uint32_t operation, uint32_t queue,
+                              uint64_t count)
 {
-    struct device *device = device_of(devices, event->device_total.queue);
+    struct device *device = device_of(devices, queue);
 
-    counts_of(devices, event->operation)->timed += event->device_total.count;
-    device->commands += event->device_total.count;
+    counts_of(devices, operation)->timed += count;
+    device->commands += count;
     device->has_totals = true;
 }
 
@@ -392,7 +392,8 @@ void devices_report(const struct devices *devices, const struct rows *rows, GHas
 {
     const char *gap = common_gap(devices, report);
 
-    report->patterns = devices->patterns;
+    /* The slow calls alone would pass for a pattern. */
+    report->patterns = report->has_only_slow ? (struct gpu_patterns){0} : devices->patterns;
     report_rates(devices, rows, peaks, report);
     report_shares(report);
     for (guint i = 0; i < devices->devices.entries->len; i++) {
@@ -400,7 +401,7 @@ void devices_report(const struct devices *devices, const struct rows *rows, GHas
         struct device_use use = use_of(device, peaks, report);
 
         report_limit(report, &disorder_limit, may_count_twice(device) ? device->late_commands : 0);
-        use.gap = own_gap(devices, device) ?: gap;
+        use.gap = report->has_only_slow ? "quick commands were recorded only as sums" : own_gap(devices, device) ?: gap;
         device_time_report(device->time, &devices->evidence, &use, report);
         use.busy_share =
             ratio((double)MIN(use.busy_ns, report->duration_ns), (double)report->duration_ns);

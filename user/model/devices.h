@@ -39,13 +39,14 @@ void devices_note_activity(struct devices *devices, const struct activity *activ
 /* Takes the calls of functions and markers too. */
 void devices_add_call(struct devices *devices, const struct operation *operation,
                       const struct event *event);
-void devices_add_total(struct devices *devices, const struct operation *operation,
-                       const struct event *event);
+void devices_add_total(struct devices *devices, uint32_t operation,
+                       const struct total_event *calls);
 
 /* `call` is the operation that queued it. `start_ns` counts from the start of tracing. */
 void devices_add_execution(struct devices *devices, uint32_t call, const struct event *event,
                            uint64_t start_ns);
-void devices_add_device_total(struct devices *devices, const struct event *event);
+void devices_add_device_total(struct devices *devices, uint32_t operation, uint32_t queue,
+                              uint64_t count);
 void devices_add_bound(struct devices *devices, struct tally *tally,
                        const struct bound_event *bound, uint64_t start_ns);
 

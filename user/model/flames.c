@@ -121,6 +121,8 @@ static void fill_frames(GArray *frames, const struct line_texts *texts, const st
         append_note(frames, "[partial]");
     if (stack->is_without_detail)
         append_note(frames, "[detail lost]");
+    if (stack->is_summed)
+        append_note(frames, "[quick calls]");
     if (stack->is_idle)
         append_note(frames, "[idle]");
     if (stack->tid) {

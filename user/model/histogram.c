@@ -6,6 +6,8 @@
 #define COUNT_BITS 52U
 #define COUNT_MASK ((UINT64_C(1) << COUNT_BITS) - 1)
 #define FIRST_CAPACITY 4U
+/* Far more than an interval has, and far from the bits of a bucket's number. */
+#define TEXT_COUNT_MAX (INT64_C(1) << 40)
 
 static uint32_t bucket_number(uint64_t value)
 {
@@ -123,4 +125,42 @@ GArray *histogram_buckets(const struct histogram *histogram)
     }
     g_array_sort(buckets, lowest_first);
     return buckets;
+}
+
+char *histogram_text(const struct histogram *histogram)
+{
+    g_autoptr(GArray) buckets = histogram_buckets(histogram);
+    GString *text = g_string_new("[");
+    uint32_t next = 0;
+
+    for (guint i = 0; i < buckets->len; i++) {
+        const struct bucket *bucket = &g_array_index(buckets, struct bucket, i);
+        uint32_t number = bucket_number(bucket->low);
+
+        g_string_append(text, i ? "," : "");
+        if (number > next)
+            g_string_append_printf(text, "-%u,", number - next);
+        g_string_append_printf(text, "%" G_GUINT64_FORMAT, bucket->count);
+        next = number + 1;
+    }
+    return g_string_free(g_string_append_c(text, ']'), FALSE);
+}
+
+bool histogram_add_text(struct histogram *histogram, const char *text)
+{
+    if (!text || g_str_equal(text, "[]"))
+        return text;
+    for (int64_t number = 0; *text == (number ? ',' : '[');) {
+        int64_t value = g_ascii_strtoll(text + 1, (char **)&text, 10);
+
+        if (!value || value < -TEXT_COUNT_MAX || value > TEXT_COUNT_MAX ||
+            number > bucket_number(UINT64_MAX))
+            return false;
+        if (value > 0)
+            add_to_bucket(histogram, (uint32_t)number, (uint64_t)value);
+        number += value > 0 ? 1 : -value;
+        if (g_str_equal(text, "]"))
+            return true;
+    }
+    return false;
 }

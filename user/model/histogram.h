@@ -5,6 +5,7 @@
 #pragma once
 
 #include <glib.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 struct histogram {
@@ -28,3 +29,11 @@ void histogram_clear(struct histogram *histogram);
 GArray *histogram_buckets(const struct histogram *histogram);
 /* The bucket of the value of that rank, from 1 to histogram.count. */
 struct bucket histogram_bucket_at(const struct histogram *histogram, uint64_t rank);
+
+/*
+ * As recordings hold it: a JSON array of the buckets' counts, lowest first, in which -N stands for
+ * N empty buckets. Free with g_free.
+ */
+char *histogram_text(const struct histogram *histogram);
+/* Adds such a text, which may be anything. False if it is none; a part may have been added. */
+bool histogram_add_text(struct histogram *histogram, const char *text);

@@ -38,6 +38,7 @@ void measurements_free(struct measurements *measurements)
     waits_clear(&measurements->waits);
     activity_free(measurements->activity);
     slowest_calls_clear(&measurements->slowest);
+    explanation_release(measurements->explanation);
     rows_clear(&measurements->rows);
     keyed_table_clear(&measurements->tree);
     weights_clear(&measurements->weights);
@@ -110,7 +111,7 @@ static struct single_call single_call_of(const struct measurements *measurements
                                          const struct work *work)
 {
     return (struct single_call){
-        .start_ns = run_clock_place(measurements->clock, event->time_ns),
+        .start_ns = run_clock_signed_place(measurements->clock, event->time_ns),
         .bytes = work_bytes(flags, work),
         .operation = event->operation,
         .process = event->process,
@@ -148,6 +149,21 @@ static bool is_sample(const struct measurements *measurements, const struct call
            call->duration_ns >= measurements->options->min_duration_ns;
 }
 
+static struct explanation *explain(struct measurements *measurements, const struct event *call)
+{
+    uint32_t flags = call->call.flags;
+    struct explanation *explanation;
+
+    if (flags & CALL_EXPLAINED) {
+        explanation = g_steal_pointer(&measurements->explanation) ?: explanation_new();
+        explanation->lacks_start = flags & CALL_LACKS_START;
+    } else {
+        explanation = explain_call(measurements->catalog, measurements->activity, call);
+        explanation->lacks_start |= run_clock_signed_place(measurements->clock, call->time_ns) < 0;
+    }
+    return explanation;
+}
+
 static void keep_single_call(struct measurements *measurements, const struct event *event)
 {
     bool is_recent = is_sample(measurements, &event->call);
@@ -158,7 +174,7 @@ static void keep_single_call(struct measurements *measurements, const struct eve
     struct single_call *slow = slowest_calls_add(&measurements->slowest, &single);
 
     if (slow && slow->has_split)
-        slow->explanation = explain_call(measurements->catalog, measurements->activity, event);
+        slow->explanation = explain(measurements, event);
     if (is_recent)
         latest_calls_add(&measurements->recent, &single, RECENT_CALLS, &(uint32_t){RECENT_CALLS});
 }
@@ -239,42 +255,22 @@ static struct tally *tally_if_kept(struct measurements *measurements, const stru
                : NULL;
 }
 
-/* A shim's calls pass no probe that could read the thread's clock. */
-static bool estimate_split(const struct measurements *measurements, const struct event *event,
-                           struct event *estimated)
-{
-    uint64_t end_ns = event->time_ns + event->call.duration_ns;
-
-    if (!measurements->has_periods || call_has_split(event->call.flags) ||
-        !call_is_timed(event->call.flags) ||
-        catalog_operation(measurements->catalog, event->operation)->backend == BACKEND_CPU ||
-        !activity_has_waits(measurements->activity, event->tid, event->time_ns, end_ns) ||
-        activity_has_forgotten(measurements->activity, event->tid, event->time_ns))
-        return false;
-    struct time_split split =
-        activity_split(measurements->activity, event->tid, event->time_ns, end_ns);
-
-    *estimated = *event;
-    estimated->call.flags |= CALL_HAS_SPLIT;
-    estimated->call.runnable_ns = split.runnable_ns;
-    estimated->call.blocked_ns = split.blocked_ns;
-    return true;
-}
-
-static void add_to_bands(struct operation_state *state, const struct total_event *sums)
+static void add_split(struct operation_state *state, const struct total_event *sums)
 {
     struct time_split split = call_split(sums);
 
+    state->has_estimated_splits |= !!(sums->flags & CALL_ESTIMATED_SPLIT);
     state->splits = state->splits ?: g_new0(struct split_bands, 1);
-    split_bands_add(state->splits, &split);
+    split_bands_add(state->splits, &split, sums->count);
 }
 
 static bool add_call(struct measurements *measurements, const struct event *event)
 {
     struct event estimated;
-    bool is_split_estimated = estimate_split(measurements, event, &estimated);
 
-    event = is_split_estimated ? &estimated : event;
+    if (measurements->has_periods &&
+        activity_estimate_split(measurements->activity, measurements->catalog, event, &estimated))
+        event = &estimated;
     const struct call_event *call = &event->call;
     struct command *command = call->command ? add_command(measurements, event) : NULL;
     const struct operation *operation = catalog_operation(measurements->catalog, event->operation);
@@ -283,7 +279,9 @@ static bool add_call(struct measurements *measurements, const struct event *even
     uint64_t new_calls = 1;
 
     devices_add_call(&measurements->devices, operation, event);
-    main_threads_add_call(&measurements->main_threads, event);
+    /* The time of the quick calls would pass for time outside any. */
+    if (!measurements->only_slow.is_on)
+        main_threads_add_call(&measurements->main_threads, event);
     if (!tally)
         return false;
     measurements->latest_row = tally->row.number;
@@ -300,8 +298,7 @@ static bool add_call(struct measurements *measurements, const struct event *even
     if (!call_is_timed(call->flags))
         return true;
     if (call_has_split(call->flags))
-        add_to_bands(state_of(measurements, event->operation), &sums);
-    state_of(measurements, event->operation)->has_estimated_splits |= is_split_estimated;
+        add_split(state_of(measurements, event->operation), &sums);
     keep_single_call(measurements, event);
     if ((call->flags & CALL_ASYNCHRONOUS) && !is_command(operation) && !command &&
         call_work_flags(call->flags))
@@ -309,18 +306,28 @@ static bool add_call(struct measurements *measurements, const struct event *even
     return true;
 }
 
+/* Takes an EVENT_TOTAL, or the EVENT_SUMS of calls. */
 static bool add_total(struct measurements *measurements, const struct event *event)
 {
     const struct operation *operation = catalog_operation(measurements->catalog, event->operation);
     struct total_event sums = call_sums(event);
     struct tally *tally = tally_if_kept(measurements, event, &sums);
 
-    devices_add_total(&measurements->devices, operation, event);
+    devices_add_total(&measurements->devices, event->operation, &sums);
     measurements->has_command_totals |= is_command(operation);
-    if (tally)
-        add_to_places(measurements, event, tally, &sums,
-                      rows_add_calls(&measurements->rows, tally, event));
-    return tally;
+    if (!tally)
+        return false;
+    if (event->type == EVENT_SUMS) {
+        struct work work = summed_work(&event->sums);
+
+        measurements->latest_row = tally->row.number;
+        sums.bytes = work_bytes(call_work_flags(sums.flags), &work);
+        if (call_has_split(sums.flags))
+            add_split(state_of(measurements, event->operation), &sums);
+    }
+    add_to_places(measurements, event, tally, &sums,
+                  rows_add_calls(&measurements->rows, tally, event));
+    return true;
 }
 
 static bool keeps_executions(struct measurements *measurements, uint32_t operation, uint64_t count,
@@ -412,7 +419,7 @@ static bool add_device_total(struct measurements *measurements, const struct eve
     if (!total->count)
         return false;
     measurements->lost_executions += total->count;
-    devices_add_device_total(&measurements->devices, event);
+    devices_add_device_total(&measurements->devices, event->operation, total->queue, total->count);
     if (!keeps_executions(measurements, event->operation, total->count, NULL))
         return false;
     struct tally *tally = rows_tally(&measurements->rows, event);
@@ -423,6 +430,36 @@ static bool add_device_total(struct measurements *measurements, const struct eve
                                                      .work.bytes = total->bytes,
                                                      .flags = total->flags});
     return true;
+}
+
+static bool add_device_sums(struct measurements *measurements, const struct event *event)
+{
+    const struct operation *operation = catalog_operation(measurements->catalog, event->operation);
+    const struct total_event *total = &event->sums.total;
+
+    devices_add_device_total(&measurements->devices, event->operation, total->queue, total->count);
+    if (operation->kind == KIND_TRANSFER && (total->flags & CALL_HAS_BYTES))
+        history_add_transfer(&measurements->history, operation->direction, total->bytes,
+                             run_clock_place(measurements->clock, event->time_ns),
+                             event->sums.span_ns);
+    if (!keeps_executions(measurements, event->operation, total->count, NULL))
+        return false;
+    struct tally *tally = rows_tally(&measurements->rows, event);
+
+    measurements->latest_row = tally->row.number;
+    rows_add_device_sums(&measurements->rows, tally, &event->sums);
+    add_device_time_to_places(measurements, event, tally,
+                              &(struct device_event){.duration_ns = total->total_ns,
+                                                     .work = summed_work(&event->sums),
+                                                     .flags = total->flags});
+    return true;
+}
+
+static void note_interval(struct only_slow_facts *facts, const struct interval_event *interval)
+{
+    facts->is_on = true;
+    facts->slow_ns = MAX(facts->slow_ns, interval->slow_ns);
+    facts->lost_splits |= ~(interval->splits | SPLIT_PROCESS | SPLIT_DEVICE);
 }
 
 static void add_bound(struct measurements *measurements, const struct event *event)
@@ -449,9 +486,10 @@ static void add_cpu_sample(struct measurements *measurements, const struct event
     struct stack_owner owner = thread_owner(measurements, event);
     struct stack_weight *stack = weights_of(&measurements->weights, event, &owner);
 
-    stack->samples++;
+    stack->samples += event->sample.summed ?: 1;
     stack->cpu_ns += event->sample.period_ns;
-    add_activity(measurements, event);
+    if (!event->sample.summed)
+        add_activity(measurements, event);
 }
 
 static void add_period(struct measurements *measurements, const struct event *event)
@@ -459,7 +497,8 @@ static void add_period(struct measurements *measurements, const struct event *ev
     measurements->has_periods = true;
     main_threads_add_period(&measurements->main_threads, event);
     waits_add(&measurements->waits, event, thread_owner(measurements, event));
-    add_activity(measurements, event);
+    if (!(event->period.flags & PERIOD_SUMMED))
+        add_activity(measurements, event);
 }
 
 /* A block outlives its call, so live bytes follow every call, kept or not. */
@@ -494,8 +533,20 @@ static void start_run(struct measurements *measurements)
 bool measurements_add(struct measurements *measurements, const struct event *event)
 {
     switch (event->type) {
-    case EVENT_CALL:
-        return add_call(measurements, event);
+    case EVENT_CALL: {
+        bool is_kept = add_call(measurements, event);
+
+        g_clear_pointer(&measurements->explanation, explanation_release);
+        return is_kept;
+    }
+    case EVENT_EXPLANATION:
+        explanation_add(&measurements->explanation, event);
+        break;
+    case EVENT_SUMS:
+        return (event->sums.source ? add_device_sums : add_total)(measurements, event);
+    case EVENT_INTERVAL:
+        note_interval(&measurements->only_slow, &event->interval);
+        break;
     case EVENT_TOTAL:
         return add_total(measurements, event);
     case EVENT_DEVICE:

@@ -24,6 +24,13 @@ struct operation_state {
     struct split_bands *splits; /* NULL until a call has one */
 };
 
+/* What the EVENT_INTERVAL have said, taken together. It outlasts a reset. */
+struct only_slow_facts {
+    bool is_on;
+    uint64_t slow_ns;     /* the highest */
+    unsigned lost_splits; /* enum split */
+};
+
 struct measurements {
     const struct catalog *catalog;
     const struct model_options *options;
@@ -43,9 +50,11 @@ struct measurements {
     struct keyed_table caches;
     GArray *counters; /* those outside any span */
     struct slowest_calls slowest;
+    struct explanation *explanation; /* of the next call, if the recording holds one */
     struct latest_calls recent;
     struct loss_event lost;
     uint64_t lost_executions;
+    struct only_slow_facts only_slow;
     bool has_periods;
     bool has_command_totals;
     struct overhead_event overhead;

@@ -120,16 +120,42 @@ static void warn_of_library_calls(const struct measurements *measurements, struc
         if (row->operation->kind == KIND_FUNCTION && row->device.count) {
             report_warn(report,
                         "the device time of library calls such as %s leaves out any of their "
-                        "commands that met a full ring, so their rates may be too high",
-                        row->operation->name);
+                        "commands that %s, so their rates may be too high",
+                        row->operation->name,
+                        report->has_only_slow ? "were quick" : "met a full ring");
             return;
         }
     }
 }
 
+static void warn_of_sums(const struct only_slow_facts *facts, struct report *report)
+{
+    const struct model_options *options = &report->options;
+    g_autofree char *slow = text_duration((double)facts->slow_ns);
+
+    report_warn(report,
+                "recorded with --only-slow: counts, times and percentiles are of all calls, but "
+                "single calls, the timeline and %s only of those above %s",
+                facts->lost_splits & SPLIT_ORIGIN ? "their stacks and tags" : "their tags", slow);
+    if (options->splits & facts->lost_splits)
+        report_warn(report,
+                    "--by splits off only the calls above %s: quicker ones, CPU samples and "
+                    "counters stay together unless that --by is given when recording",
+                    slow);
+    if (options->slow_ns < facts->slow_ns)
+        report_warn(report, "the count of slow calls may lack those within 1.6%% of --slow, as it "
+                            "comes from histograms");
+    if (!warmup_keeps_all(options))
+        report_warn(report, "--warmup and --iterations keep or leave out an interval's quick calls "
+                            "all together, so fewer calls count than were asked for");
+}
+
 void measurements_report(const struct measurements *measurements, GHashTable *peaks,
                          enum report_scope scope, struct report *report)
 {
+    report->has_only_slow = measurements->only_slow.is_on;
+    if (report->has_only_slow)
+        warn_of_sums(&measurements->only_slow, report);
     report->lost = measurements->lost;
     report->lost_executions = measurements->lost_executions;
     report->lost.stacks += measurements->weights.lost;

@@ -126,6 +126,7 @@ static void reset(struct model *model, const struct event *event)
 
     model->measurements = measurements_new(model->catalog, &model->options, &model->clock);
     rows_inherit_live_heap(&model->measurements->rows, &old->rows);
+    model->measurements->only_slow = old->only_slow;
     measurements_free(old);
     run_clock_restart(&model->clock, event->time_ns);
     coverage_clear(&model->traced);

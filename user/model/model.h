@@ -26,7 +26,7 @@ struct sink model_sink(struct model *model);
 /* What that sink does. False for calls or executions that a reset, --warmup or --iterations omit.
  */
 bool model_add(struct model *model, const struct event *event);
-/* The `number` of the row that took the last single call or execution. */
+/* The `number` of the row that took the last single call or execution, or EVENT_SUMS. */
 uint32_t model_latest_row(const struct model *model);
 
 enum report_scope {

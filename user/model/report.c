@@ -375,9 +375,9 @@ const char *time_source_name(enum time_source source)
     return names[source];
 }
 
-char *report_time_of_day(const struct report *report, uint64_t since_start_ns)
+char *report_time_of_day(const struct report *report, int64_t since_start_ns)
 {
-    uint64_t ns = report->wall_clock_ns + since_start_ns;
+    uint64_t ns = report->wall_clock_ns + (uint64_t)since_start_ns;
     g_autoptr(GDateTime) second = g_date_time_new_from_unix_utc((gint64)(ns / NS_PER_S));
     g_autofree char *text = g_date_time_format(second, "%Y-%m-%dT%H:%M:%S");
 

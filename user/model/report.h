@@ -9,6 +9,7 @@
 #include "event/shown_stacks.h"
 #include "model/stats.h"
 
+/* Recordings store these bits. */
 enum split {
     SPLIT_PROCESS = 1,
     SPLIT_THREAD = 2,
@@ -105,7 +106,7 @@ struct main_thread {
 };
 
 struct single_call {
-    uint64_t start_ns;
+    int64_t start_ns; /* below 0 if it began in an earlier part of the recording */
     uint64_t duration_ns;
     uint64_t device_ns; /* 0 if not measured */
     uint64_t bytes;
@@ -370,6 +371,7 @@ struct weighted_stack {
     uint32_t process; /* the first of those with its name, unless `is_by_process` */
     bool is_by_process;
     bool is_without_detail; /* calls that met a full ring */
+    bool is_summed;         /* quick calls whose stacks --only-slow did not keep */
     bool is_partial;
     bool is_estimate; /* the operation's stacks were sampled */
     uint32_t stack;
@@ -467,6 +469,7 @@ struct report {
     struct loss_event lost;
     uint64_t lost_executions; /* that are in the sums, and have no other detail */
     bool has_unseen_work;
+    bool has_only_slow;          /* of single calls: the others were recorded as sums */
     bool has_partial_commands;   /* a kernel or a transfer is among the partial operations */
     uint64_t dropped_operations; /* the partial ones */
     double overhead; /* 0 to 1: the estimated share of the targets' CPU time that probes took */
@@ -532,7 +535,7 @@ void list_count(GString *list, const char *separator, uint64_t count, const char
 /* RFC 3339, in UTC. */
 char *report_timestamp(const struct report *report);
 /* The same to the microsecond, for a time since the start of tracing. */
-char *report_time_of_day(const struct report *report, uint64_t since_start_ns);
+char *report_time_of_day(const struct report *report, int64_t since_start_ns);
 /* "device" or "runtime". */
 const char *time_source_name(enum time_source source);
 

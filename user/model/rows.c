@@ -119,6 +119,8 @@ static struct detail detail_of(const struct event *event)
         return (struct detail){.queue = event->device.queue, .shape = event->device.shape};
     case EVENT_DEVICE_TOTAL:
         return (struct detail){.queue = event->device_total.queue};
+    case EVENT_SUMS:
+        return (struct detail){event->sums.total.queue, event->sums.shape, event->sums.tags};
     case EVENT_BOUND:
         return (struct detail){.queue = event->bound.queue, .shape = event->label};
     default:
@@ -196,21 +198,51 @@ static uint64_t slow_among(const struct rows *rows, uint64_t count, uint64_t min
     return min_ns > rows->options->slow_ns ? count : max_ns > rows->options->slow_ns;
 }
 
+static void add_work(struct tally *tally, uint32_t flags, const struct work *work, uint64_t ns)
+{
+    uint32_t work_flags = call_work_flags(flags);
+
+    if (!work_flags)
+        return;
+    work_sum_add(&tally->asked, work_flags, work, 0);
+    if (host_time_gives_rate(&tally->row, flags))
+        work_sum_add(&tally->timed, work_flags, work, ns);
+}
+
+/* Returns how many of them were slow. */
+static uint64_t add_summed_times(const struct rows *rows, struct stats *into,
+                                 const struct sums_event *sums)
+{
+    struct stats times = stats_of_sums(sums);
+    uint64_t slow = stats_count_above(&times, rows->options->slow_ns);
+
+    stats_merge(into, &times);
+    stats_clear(&times);
+    return slow;
+}
+
+static void add_summed_detail(const struct rows *rows, struct tally *tally,
+                              const struct sums_event *sums)
+{
+    struct work work = summed_work(sums);
+
+    if (call_has_failed(sums->total.flags))
+        tally->row.last_error = sums->error;
+    if (call_is_timed(sums->total.flags))
+        tally->row.slow += add_summed_times(rows, &tally->row.host, sums);
+    add_work(tally, sums->total.flags, &work, sums->total.total_ns);
+}
+
 /* What a total cannot tell. */
 static void add_call_detail(struct tally *tally, const struct event *event)
 {
     const struct call_event *call = &event->call;
-    uint32_t work_flags = call_work_flags(call->flags);
 
     if (call_has_failed(call->flags))
         tally->row.last_error = call->error;
     if (call_is_timed(call->flags))
         stats_add(&tally->row.host, call->duration_ns);
-    if (work_flags) {
-        work_sum_add(&tally->asked, work_flags, &call->work, 0);
-        if (host_time_gives_rate(&tally->row, call->flags))
-            work_sum_add(&tally->timed, work_flags, &call->work, call->duration_ns);
-    }
+    add_work(tally, call->flags, &call->work, call->duration_ns);
     tally->first_ns = MIN(tally->first_ns, event->time_ns);
     tally->last_ns = MAX(tally->last_ns, event->time_ns + call->duration_ns);
 }
@@ -222,6 +254,8 @@ uint64_t rows_add_calls(const struct rows *rows, struct tally *tally, const stru
 
     if (event->type == EVENT_CALL) {
         add_call_detail(tally, event);
+    } else if (event->type == EVENT_SUMS) {
+        add_summed_detail(rows, tally, &event->sums);
     } else {
         if (call_is_timed(sums.flags))
             stats_add_sums(&row->host, sums.count, sums.total_ns, sums.min_ns, sums.max_ns);
@@ -235,7 +269,8 @@ uint64_t rows_add_calls(const struct rows *rows, struct tally *tally, const stru
         row->split_count += sums.count;
     }
     row->self_ns += sums.self_ns;
-    row->slow += slow_among(rows, sums.count, sums.min_ns, sums.max_ns);
+    if (event->type != EVENT_SUMS)
+        row->slow += slow_among(rows, sums.count, sums.min_ns, sums.max_ns);
     row->is_asynchronous |= sums.flags & CALL_ASYNCHRONOUS;
     return call_counts_add(&tally->counts, sums.flags, sums.count);
 }
@@ -286,6 +321,16 @@ void rows_add_device_total(struct rows *rows, struct tally *tally,
                  &(struct work){.bytes = total->bytes}, total->total_ns);
 }
 
+void rows_add_device_sums(struct rows *rows, struct tally *tally, const struct sums_event *sums)
+{
+    struct work work = summed_work(sums);
+
+    note_device(rows, tally, sums->total.queue, sums->source);
+    tally->slow_on_device += add_summed_times(rows, &tally->row.device, sums);
+    tally->has_device_sums = true;
+    work_sum_add(&tally->timed, sums->total.flags, &work, sums->total.total_ns);
+}
+
 void rows_add_device_time(struct rows *rows, struct tally *tally, const struct device_event *device)
 {
     struct row *row = &tally->row;
@@ -302,7 +347,7 @@ static double gbps_after_first(const struct tally *tally)
 {
     const struct first_transfer *first = &tally->first_transfer;
 
-    if (!first->duration_ns)
+    if (!first->duration_ns || tally->has_device_sums)
         return NAN;
     return ratio((double)(tally->timed.work.bytes - first->bytes),
                  (double)(tally->timed.bytes_ns - first->duration_ns));
@@ -326,7 +371,8 @@ static struct tally with_held_calls(const struct rows *rows, const struct tally 
     copy.row.host = copy.row.device = copy.row.queued = (struct stats){0};
     stats_merge(&copy.row.host, &tally->row.host);
     stats_merge(&copy.row.device, &tally->row.device);
-    stats_merge(&copy.row.queued, &tally->row.queued);
+    if (!tally->has_device_sums)
+        stats_merge(&copy.row.queued, &tally->row.queued);
     for (const GList *held = tally->held.head; held; held = held->next)
         rows_add_calls(rows, &copy, held->data);
     return copy;

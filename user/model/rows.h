@@ -25,6 +25,7 @@ struct tally {
     struct work_sum timed;                /* the part of it whose time is known */
     struct first_transfer first_transfer; /* of those in `timed` */
     uint64_t slow_on_device;
+    bool has_device_sums; /* which say neither which came first nor how long they were queued */
     uint64_t bound_bytes;
     struct coverage bounds;
     const char *device; /* where its commands ran; "" if on several */
@@ -57,13 +58,14 @@ struct tally *rows_tally_on_device(struct rows *rows, struct tally *tally, uint3
 /* For a reset: blocks from before it will still be freed. */
 void rows_inherit_live_heap(struct rows *rows, const struct rows *old);
 
-/* Takes an EVENT_CALL or EVENT_TOTAL. Returns what call_counts_add does. */
+/* Takes an EVENT_CALL, EVENT_TOTAL or EVENT_SUMS. Returns what call_counts_add does. */
 uint64_t rows_add_calls(const struct rows *rows, struct tally *tally, const struct event *event);
 void rows_add_sample(struct rows *rows, struct tally *tally, const struct single_call *call);
 void rows_add_device_time(struct rows *rows, struct tally *tally,
                           const struct device_event *device);
 void rows_add_device_total(struct rows *rows, struct tally *tally,
                            const struct device_total_event *total);
+void rows_add_device_sums(struct rows *rows, struct tally *tally, const struct sums_event *sums);
 
 /*
  * A call may not know the device that its command will run on. So with --by device it waits in the

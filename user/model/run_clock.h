@@ -17,10 +17,15 @@ static inline void run_clock_start(struct run_clock *clock, const struct event *
     clock->offset_ns = start->start.wall_clock_ns - clock->wall_clock_ns - start->time_ns;
 }
 
+static inline int64_t run_clock_signed_place(const struct run_clock *clock, uint64_t time_ns)
+{
+    return (int64_t)(time_ns + clock->offset_ns);
+}
+
 /* Earlier times come out as 0. */
 static inline uint64_t run_clock_place(const struct run_clock *clock, uint64_t time_ns)
 {
-    int64_t place = (int64_t)(time_ns + clock->offset_ns);
+    int64_t place = run_clock_signed_place(clock, time_ns);
 
     return (uint64_t)MAX(place, 0);
 }

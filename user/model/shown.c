@@ -32,8 +32,8 @@ static uint32_t shown(const struct report *report, uint32_t stack, uint32_t oper
 static struct key key_of(const struct weighted_stack *stack)
 {
     bool is_wait = stack->blocked_ns || stack->runnable_ns;
-    uint32_t kind =
-        stack->is_by_process | stack->is_without_detail << 1 | is_wait << 2 | stack->reason << 3;
+    uint32_t kind = stack->is_by_process | stack->is_without_detail << 1 | is_wait << 2 |
+                    stack->is_summed << 3 | stack->reason << 4;
 
     return (struct key){
         {stack->operation, stack->process, stack->stack, stack->parent, stack->tid, kind}};

@@ -82,6 +82,38 @@ struct explanation *explain_call(const struct catalog *catalog, const struct act
     return g_rc_box_dup(sizeof(explanation), &explanation);
 }
 
+struct explanation *explanation_new(void)
+{
+    struct explanation empty = {wait_array_new(),
+                                g_array_new(FALSE, FALSE, sizeof(struct sampled_stack)), false};
+
+    return g_rc_box_dup(sizeof(empty), &empty);
+}
+
+void explanation_add(struct explanation **explanation, const struct event *event)
+{
+    const struct explanation_event *part = &event->explanation;
+
+    *explanation = *explanation ?: explanation_new();
+    if (part->is_on_cpu) {
+        g_array_append_vals((*explanation)->samples,
+                            &(struct sampled_stack){event->stack, part->count, part->total_ns}, 1);
+        return;
+    }
+    struct wait wait = {
+        .stack = event->stack,
+        .reason = part->reason,
+        .count = part->count,
+        .unfinished = part->unfinished,
+        .total_ns = part->total_ns,
+        .delay_ns = part->delay_ns,
+        .woken_by = part->woken_by ? text_printable(part->woken_by) : NULL,
+        .is_estimate = part->is_estimate,
+    };
+
+    g_array_append_val((*explanation)->waits, wait);
+}
+
 static double median_ns(const struct report *report, uint32_t operation)
 {
     struct stats all = {0};

@@ -22,6 +22,10 @@ struct single_call *slowest_calls_add(struct slowest_calls *slowest,
 struct explanation *explain_call(const struct catalog *catalog, const struct activity *activity,
                                  const struct event *call);
 
+/* The same from a recording that holds it: adds an EVENT_EXPLANATION to one that may be NULL. */
+void explanation_add(struct explanation **explanation, const struct event *event);
+struct explanation *explanation_new(void);
+
 /* One operation's splits, by the power of two of the calls' lengths. */
 struct split_bands {
     struct {
@@ -30,11 +34,12 @@ struct split_bands {
     } bands[65];
 };
 
-static inline void split_bands_add(struct split_bands *bands, const struct time_split *split)
+static inline void split_bands_add(struct split_bands *bands, const struct time_split *split,
+                                   uint64_t count)
 {
-    guint band = g_bit_storage(split_total_ns(split));
+    guint band = g_bit_storage(count > 1 ? split_total_ns(split) / count : split_total_ns(split));
 
-    bands->bands[band].count++;
+    bands->bands[band].count += count;
     split_add(&bands->bands[band].split, split);
 }
 

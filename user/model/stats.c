@@ -21,6 +21,22 @@ void stats_add(struct stats *stats, uint64_t ns)
     histogram_add(&stats->histogram, ns);
 }
 
+struct stats stats_of_sums(const struct sums_event *sums)
+{
+    const struct total_event *total = &sums->total;
+    struct stats stats = {
+        total->count,
+        total->total_ns,
+        total->min_ns,
+        total->max_ns,
+        .seen_ns = total->total_ns,
+        .seen_squares = (unsigned __int128)sums->squares_high << 64 | sums->squares_low,
+    };
+
+    histogram_add_text(&stats.histogram, sums->histogram);
+    return stats;
+}
+
 void stats_merge(struct stats *into, const struct stats *from)
 {
     stats_add_sums(into, from->count, from->total_ns, from->min_ns, from->max_ns);
@@ -33,6 +49,21 @@ void stats_clear(struct stats *stats)
 {
     histogram_clear(&stats->histogram);
     *stats = (struct stats){0};
+}
+
+uint64_t stats_count_above(const struct stats *stats, uint64_t ns)
+{
+    if (stats->max_ns <= ns || stats->min_ns > ns)
+        return stats->max_ns > ns ? stats->count : 0;
+    g_autoptr(GArray) buckets = histogram_buckets(&stats->histogram);
+    uint64_t count = 0;
+
+    for (guint i = 0; i < buckets->len; i++) {
+        const struct bucket *bucket = &g_array_index(buckets, struct bucket, i);
+
+        count += bucket->low > ns ? bucket->count : 0;
+    }
+    return MAX(count, 1);
 }
 
 double stats_mean(const struct stats *stats)

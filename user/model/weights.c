@@ -15,6 +15,7 @@ static const struct limit exact_limit = {
 enum {
     KEY_BY_PROCESS = 1,
     KEY_WITHOUT_DETAIL = 2,
+    KEY_SUMMED = 4,
 };
 
 struct weight_entry {
@@ -79,10 +80,11 @@ struct stack_weight *weights_of(struct weights *weights, const struct event *eve
 {
     uint32_t operation = event->type == EVENT_SAMPLE ? 0 : event->operation;
     bool is_total = event->type == EVENT_TOTAL || event->type == EVENT_DEVICE_TOTAL;
-    struct key key = {
-        {operation, owner->process, event->stack, event->stack ? 0 : event->parent,
-         (owner->is_by_process ? KEY_BY_PROCESS : 0) | (is_total ? KEY_WITHOUT_DETAIL : 0),
-         owner->tid}};
+    bool is_summed = event->type == EVENT_SUMS && !event->stack;
+    struct key key = {{operation, owner->process, event->stack, event->stack ? 0 : event->parent,
+                       (owner->is_by_process ? KEY_BY_PROCESS : 0) |
+                           (is_total ? KEY_WITHOUT_DETAIL : 0) | (is_summed ? KEY_SUMMED : 0),
+                       owner->tid}};
     struct weight_entry *entry = event->stack && catalog_size(weights->catalog, TABLE_BINARIES)
                                      ? exact_entry(weights, &key)
                                      : keyed_table_get(&weights->stacks, &key);
@@ -113,6 +115,7 @@ void weights_report(const struct weights *weights, struct report *report)
         stack.parent = entry->key.parts[3];
         stack.is_by_process = entry->key.parts[4] & KEY_BY_PROCESS;
         stack.is_without_detail = entry->key.parts[4] & KEY_WITHOUT_DETAIL;
+        stack.is_summed = entry->key.parts[4] & KEY_SUMMED;
         stack.tid = entry->key.parts[5];
         g_array_append_val(report->stacks, stack);
         report->cpu_samples += stack.samples;

@@ -9,11 +9,18 @@
 #include "model/flames.h"
 #include "output/columns.h"
 #include "output/json.h"
+#include "store/rotation.h"
 
 struct write_options {
     enum weight weight;
     bool colour;
     uint64_t min_duration_ns;
+};
+
+struct recording_options {
+    struct model_options model;
+    bool only_slow;
+    struct rotation_options rotation;
 };
 
 /* An output that is written while the events come. */
@@ -33,8 +40,8 @@ typedef struct stream stream_starter(FILE *out, struct catalog *catalog,
  * For a format that keeps its own file in order, so that it outlasts a SIGKILL. `path` is as the
  * user gave it, to be reached through place_to_write(). An existing file must survive a failure.
  */
-typedef bool path_starter(const char *path, const struct catalog *catalog,
-                          const struct model_options *options, struct stream *stream,
+typedef bool path_starter(const char *path, struct catalog *catalog,
+                          const struct recording_options *options, struct stream *stream,
                           GError **error);
 
 report_writer write_text, write_json, write_folded, write_html, write_svg, write_pprof, write_csv;

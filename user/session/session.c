@@ -486,6 +486,11 @@ void session_stop(struct session *session)
     sink_send(&session->host.sink, &(struct event){.type = EVENT_STOP, .time_ns = stopped_ns});
 }
 
+bool session_is_sampling(const struct session *session)
+{
+    return sampling_is_on(session->sampling);
+}
+
 GHashTable *session_binaries(const struct session *session)
 {
     return session->stacks ? stacks_binaries(session->stacks) : g_hash_table_new(NULL, NULL);

@@ -51,6 +51,9 @@ uint64_t session_deadline_ns(const struct session *session);
 /* The duration is up, or the named processes or the command have exited. */
 bool session_is_over(const struct session *session);
 
+/* Whether CPU samples are being taken and sent. */
+bool session_is_sampling(const struct session *session);
+
 /* Removes the probes and sends the last events. */
 void session_stop(struct session *session);
 

@@ -92,6 +92,8 @@ static const char views[] =
     "  sum(" BLOCKED("total_ns") ") AS blocked_ns\n"
     "FROM (SELECT operation, flags, count AS n, total_ns, self_ns, min_ns, max_ns, bytes,\n"
     "    runnable_ns, blocked_ns FROM total_events\n"
+    "  UNION ALL SELECT operation, flags, count, total_ns, self_ns, min_ns, max_ns, bytes,\n"
+    "    runnable_ns, blocked_ns FROM sum_events WHERE NOT source\n"
     "  UNION ALL SELECT operation, flags, 1, duration_ns, self_ns, duration_ns, duration_ns,\n"
     "    bytes, runnable_ns, blocked_ns FROM call_events) GROUP BY operation) s\n"
     "  LEFT JOIN (SELECT operation, (total(own_ns) + total(outside_ns)) / total(calls)\n"
@@ -110,6 +112,8 @@ static const char views[] =
     "  sum(iif({call_has_bytes}, bytes, NULL)) AS bytes\n"
     "FROM (SELECT operation, process, queue, flags, count AS n, total_ns, min_ns, max_ns, bytes\n"
     "    FROM device_total_events\n"
+    "  UNION ALL SELECT operation, process, queue, flags, count, total_ns, min_ns, max_ns, bytes\n"
+    "    FROM sum_events WHERE source\n"
     "  UNION ALL SELECT operation, process, queue, flags, 1, duration_ns, duration_ns,\n"
     "    duration_ns, bytes FROM device_events) e\n"
     "  JOIN named_operations o ON o.id = e.operation\n"
@@ -163,6 +167,52 @@ static const char thread_views[] =
     "  FROM numbered GROUP BY process, tid, number HAVING duration_ns OR wakeups) e\n"
     THREAD_OF_E "\n"
     "  LEFT JOIN labels w ON w.id = e.label;";
+
+/* Buckets are numbered as in model/histogram.c, and percentiles are taken as in model/stats.c. */
+#define PERCENTILE(p) "min(iif(100 * upto >= " #p " * n, ns, NULL)) AS p" #p "_ns"
+static const char sum_views[] =
+    "CREATE VIEW intervals AS SELECT e.seq, o.name, o.object, o.kind,\n"
+    "  source > 0 AS on_device, p.host, p.pid, p.name AS process, nullif(e.tid, 0) AS tid,\n"
+    "  " SINCE_START " AS start_ns, span_ns, count,\n"
+    "  iif({call_is_timed}, total_ns, NULL) AS total_ns,\n"
+    "  iif({call_is_timed} AND NOT source, self_ns, NULL) AS self_ns,\n"
+    "  iif({call_is_timed}, min_ns, NULL) AS min_ns, iif({call_is_timed}, max_ns, NULL) AS max_ns,\n"
+    "  iif({call_has_bytes}, bytes, NULL) AS bytes, iif({call_has_flops}, flops, NULL) AS flops,\n"
+    "  {call_has_failed} AS failed, {call_is_unfinished} AS unfinished,\n"
+    "  {call_is_resumed} AS resumed, s.text AS shape, t.text AS tags, nullif(stack, 0) AS stack,\n"
+    "  " ON_CPU("total_ns") " AS cpu_ns,\n"
+    "  " RUNNABLE("total_ns") " AS runnable_ns,\n"
+    "  " BLOCKED("total_ns") " AS blocked_ns\n"
+    "FROM sum_events e JOIN named_operations o ON o.id = e.operation\n"
+    "  LEFT JOIN processes p ON p.id = e.process\n"
+    "  LEFT JOIN labels s ON s.id = e.shape LEFT JOIN labels t ON t.id = e.tags;"
+
+    "CREATE VIEW buckets AS SELECT seq, (number - 64 * shift) << shift AS low_ns,\n"
+    "  ((number - 64 * shift + 1) << shift) - 1 AS high_ns, count\n"
+    "FROM (SELECT *, max(0, number / 64 - 1) AS shift FROM (SELECT seq, value AS count,\n"
+    "    sum(max(1, -value)) OVER (PARTITION BY seq ORDER BY key) - 1 AS number\n"
+    "  FROM sum_events, json_each(histogram)) WHERE count > 0);"
+
+    "CREATE VIEW percentiles AS WITH\n"
+    "  durations (operation, on_device, ns, count) AS (\n"
+    "    SELECT operation, source > 0, max(min_ns, min(max_ns, (low_ns + high_ns) / 2)), b.count\n"
+    "      FROM buckets b JOIN sum_events USING (seq)\n"
+    "    UNION ALL SELECT operation, 0, duration_ns, 1 FROM call_events WHERE {call_is_timed}\n"
+    "    UNION ALL SELECT operation, 1, duration_ns, 1 FROM device_events),\n"
+    "  ranked AS (SELECT *, sum(count) OVER row AS n, sum(count) OVER (row ORDER BY ns) AS upto\n"
+    "    FROM durations WINDOW row AS (PARTITION BY operation, on_device))\n"
+    "SELECT name, object, kind, on_device, n AS count,\n"
+    "  " PERCENTILE(50) ",\n  " PERCENTILE(95) ",\n  " PERCENTILE(99) "\n"
+    "FROM ranked JOIN named_operations ON id = operation GROUP BY operation, on_device;"
+
+    "CREATE VIEW call_waits AS SELECT\n"
+    "  (SELECT min(seq) FROM (SELECT min(seq) AS seq FROM full_call_events WHERE seq > e.seq\n"
+    "    UNION ALL SELECT min(seq) FROM plain_call_events WHERE seq > e.seq)) AS call,\n"
+    "  {reason} AS reason,\n  {waited_for} AS waited_for,\n"
+    "  count, total_ns, delay_ns, woken_by,\n"
+    "  iif(is_estimate, NULL, nullif(stack, 0)) AS stack,\n"
+    "  iif(is_estimate, nullif(stack, 0), NULL) AS sampled_stack\n"
+    "FROM explanation_events e WHERE NOT is_on_cpu;";
 // clang-format on
 
 /* Frees `text`. */
@@ -216,6 +266,7 @@ static void append_views(GString *sql)
     fill_in_words(sql, column, column, (const char *[])ENUM_ARRAY(list), ENUM_END(list))
     g_string_append(sql, views);
     g_string_append(sql, thread_views);
+    g_string_append(sql, sum_views);
     fill_in_waits(sql);
     CALL_RULES(RULE)
     WORDS("kind", OPERATION_KINDS);

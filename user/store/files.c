@@ -16,7 +16,7 @@ static bool find_existing(const struct place *place, struct lookup *existing)
     return lookup_beside(existing, &place->at, "") && S_ISREG(existing->file_status.st_mode);
 }
 
-static bool is_being_recorded(const struct place *place)
+bool is_being_recorded(const struct place *place)
 {
     g_auto(Lookup) existing = LOOKUP_NONE;
 
@@ -68,6 +68,21 @@ static void remove_parts(const struct place *place, const char *ending, enum vfs
 
         unlinkat(place->at.folder, name, 0);
     }
+}
+
+static bool unlink_place(const struct place *place)
+{
+    WITH_RIGHTS(place->rights);
+
+    return unlinkat(place->at.folder, place->at.name, 0) == 0;
+}
+
+bool recording_delete(const struct place *place)
+{
+    if (!unlink_place(place))
+        return false;
+    remove_parts(place, "", PART_JOURNAL);
+    return true;
 }
 
 /* The journal moves too, since SQLite would apply it to whatever database has that name. */

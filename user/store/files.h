@@ -23,6 +23,10 @@ struct recording_files {
 bool recording_files_open(struct recording_files *files, const char *path, GError **error);
 void recording_files_close(struct recording_files *files);
 
+bool is_being_recorded(const struct place *place);
+/* Deletes the recording that is there, with its journal. Sets errno if it fails. */
+bool recording_delete(const struct place *place);
+
 /* Sets errno if it fails. */
 bool recording_files_publish(struct recording_files *files);
 

@@ -218,9 +218,11 @@ static void note_boundary(struct recording *recording, sqlite3_stmt *row)
             .start_ns = time_ns,
             .skipped_ns = sqlite3_column_int64(row, 4),
             .knows_skipped = sqlite3_column_type(row, 4) != SQLITE_NULL,
+            .part = sqlite3_column_int64(row, 5),
             .stop_ns = MAX(time_ns, (uint64_t)recording->row.saved_ns),
             .is_cut_off = true,
             .resets = g_array_new(FALSE, FALSE, sizeof(uint64_t)),
+            .intervals = g_array_new(FALSE, FALSE, sizeof(uint64_t)),
         };
 
         if (last)
@@ -231,15 +233,23 @@ static void note_boundary(struct recording *recording, sqlite3_stmt *row)
         last->is_cut_off = false;
     } else if (last && type == EVENT_RESET) {
         g_array_append_val(last->resets, time_ns);
+    } else if (last && type == EVENT_INTERVAL) {
+        g_array_append_val(last->intervals, time_ns);
+        /* The sums of the interval that begins here may never have been written. */
+        last->stop_ns = last->is_cut_off ? MAX(time_ns, last->start_ns) : last->stop_ns;
     }
 }
 
 static bool find_runs(struct recording *recording, GError **error)
 {
+    int version = recording->database.version;
+    g_autofree char *intervals = g_strdup_printf(
+        "UNION ALL SELECT rowid, %d, time_ns, 0, 0, 0 FROM interval_events", EVENT_INTERVAL);
     g_autofree char *sql = g_strdup_printf(
-        "SELECT rowid, %d, time_ns, wall_clock_ns, %s FROM start_events WHERE rowid > 0 UNION ALL "
-        "SELECT rowid, type, time_ns, 0, 0 FROM note_events ORDER BY 1",
-        EVENT_START, recording->database.version >= 3 ? "skipped_ns" : "NULL");
+        "SELECT rowid, %d, time_ns, wall_clock_ns, %s, %s FROM start_events WHERE rowid > 0 "
+        "UNION ALL SELECT rowid, type, time_ns, 0, 0, 0 FROM note_events %s ORDER BY 1",
+        EVENT_START, version >= 3 ? "skipped_ns" : "NULL", version >= 6 ? "part" : "0",
+        version >= 6 ? intervals : "");
     g_autoptr(sqlite3_stmt) row = prepare(recording, sql, error);
     int result;
 
@@ -262,8 +272,9 @@ static bool find_runs(struct recording *recording, GError **error)
     return true;
 }
 
-static void run_clear(void *run)
+void run_clear(void *run)
 {
+    g_array_unref(((struct run *)run)->intervals);
     g_array_unref(((struct run *)run)->resets);
 }
 
@@ -299,6 +310,19 @@ const struct recording_facts *recording_facts(const struct recording *recording)
     return &recording->facts;
 }
 
+uint64_t recording_part_number(const char *path)
+{
+    struct recording recording = {.facts.path = path};
+    sqlite3_stmt *row = database_open(&recording.database, path, NULL)
+                            ? prepare(&recording, "SELECT part FROM start_events", NULL)
+                            : NULL;
+    uint64_t number = row && sqlite3_step(row) == SQLITE_ROW ? sqlite3_column_int64(row, 0) : 0;
+
+    sqlite3_finalize(row);
+    database_close(&recording.database);
+    return number;
+}
+
 static struct sql_cursor *cursor_at(struct sql_cursor *cursors, int64_t seq)
 {
     for (size_t table = 0; table < event_table_count(); table++)
@@ -328,6 +352,8 @@ static bool read_events(const struct run *run, struct sql_cursor *cursors, struc
             return fail_damaged(error, recording->facts.path, "an event is incomplete");
         if (event.type == EVENT_PERIOD && !period_is_possible(&event))
             return fail_damaged(error, recording->facts.path, "a thread's times do not add up");
+        if (event.type == EVENT_SUMS && !sums_are_possible(&event.sums))
+            return fail_damaged(error, recording->facts.path, "a histogram does not add up");
         sink_send(&sink, &event);
         recording->events_read++;
         if (!advance(recording, cursor, error))

@@ -15,10 +15,25 @@ struct run {
     uint64_t start_ns;
     uint64_t skipped_ns; /* as in its EVENT_START */
     bool knows_skipped;  /* older formats do not say */
+    uint64_t part;       /* as in its EVENT_START */
     uint64_t stop_ns;
-    bool is_cut_off; /* it has no EVENT_STOP, and stop_ns is when it was last saved */
-    GArray *resets;  /* uint64_t times, in order */
+    bool is_cut_off;   /* it has no EVENT_STOP, and stop_ns is when all was last saved */
+    GArray *resets;    /* uint64_t times, in order */
+    GArray *intervals; /* the same for its EVENT_INTERVAL */
 };
+
+void run_clear(void *run);
+
+/* Trimming a run leaves these two as they are. Other runs of one host may have the same offset. */
+static inline uint64_t run_clock_offset(const struct run *run)
+{
+    return run->wall_clock_ns - run->start_ns;
+}
+
+static inline uint64_t run_origin_ns(const struct run *run)
+{
+    return run->start_ns - run->skipped_ns;
+}
 
 struct recording_facts {
     const char *path;
@@ -34,6 +49,9 @@ typedef struct recording Recording;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Recording, recording_free)
 
 const struct recording_facts *recording_facts(const struct recording *recording);
+
+/* The number that --rotate gave the file. 0 for any other file, and one that is being written. */
+uint64_t recording_part_number(const char *path);
 
 /*
  * Sends the run's events as they were recorded. Read each run once: the checksum is judged after

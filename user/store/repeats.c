@@ -3,29 +3,19 @@
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
-/* Trimming a run leaves this as it is. Other runs of the same host may have the same. */
-static uint64_t clock_offset(const struct run *run)
-{
-    return run->wall_clock_ns - run->start_ns;
-}
-
-static uint64_t origin_ns(const struct run *run)
-{
-    return run->start_ns - run->skipped_ns;
-}
-
 static int by_origin(const void *left, const void *right)
 {
     const struct run *a = *(const struct run *const *)left;
     const struct run *b = *(const struct run *const *)right;
 
-    return COMPARE(clock_offset(a), clock_offset(b))
-               ?: COMPARE(origin_ns(a), origin_ns(b)) ?: COMPARE(a->start_ns, b->start_ns);
+    return COMPARE(run_clock_offset(a), run_clock_offset(b))
+               ?: COMPARE(run_origin_ns(a), run_origin_ns(b)) ?: COMPARE(a->start_ns, b->start_ns);
 }
 
 static bool overlap(const struct run *a, const struct run *b)
 {
-    return origin_ns(a) == origin_ns(b) && (b->start_ns < a->stop_ns || b->start_ns == a->start_ns);
+    return run_origin_ns(a) == run_origin_ns(b) &&
+           (b->start_ns < a->stop_ns || b->start_ns == a->start_ns);
 }
 
 static int by_stop(const void *left, const void *right)
@@ -33,7 +23,7 @@ static int by_stop(const void *left, const void *right)
     const struct run *a = *(const struct run *const *)left;
     const struct run *b = *(const struct run *const *)right;
 
-    return COMPARE(clock_offset(a), clock_offset(b)) ?: COMPARE(a->stop_ns, b->stop_ns);
+    return COMPARE(run_clock_offset(a), run_clock_offset(b)) ?: COMPARE(a->stop_ns, b->stop_ns);
 }
 
 /* Older formats do not say how much was trimmed, so there a repeat is known by its end. */
@@ -52,7 +42,7 @@ static bool check_neighbours(GPtrArray *runs, GCompareFunc order,
         const struct run *a = runs->pdata[i - 1];
         const struct run *b = runs->pdata[i];
 
-        if (clock_offset(a) == clock_offset(b) && is_repeat(a, b))
+        if (run_clock_offset(a) == run_clock_offset(b) && is_repeat(a, b))
             return fail(error,
                         "%s and %s hold the same run, which would count twice; leave one out",
                         recording_facts(a->recording)->path, recording_facts(b->recording)->path);

@@ -2,14 +2,14 @@
 
 #include "base/text.h"
 #include "event/period.h"
+#include "store/joining.h"
 #include "store/open.h"
-#include "store/reader.h"
 #include "store/selection.h"
 
 struct replay {
     struct catalog *catalog;
     GPtrArray *recordings;
-    GPtrArray *runs; /* earliest first */
+    GPtrArray *runs; /* struct joined_run, earliest first */
 };
 
 /* What all runs have let through. */
@@ -25,6 +25,7 @@ struct window {
     struct sink next;
     uint64_t from_ns;
     uint64_t to_ns;
+    uint64_t interval_ns; /* when the latest one began */
     bool keeps_resets;
     bool left_out_memory;
     struct passed *passed;
@@ -43,10 +44,11 @@ static int by_start(const void *left, const void *right)
 struct replay *replay_open(char *const *paths, struct catalog *catalog, GError **error)
 {
     g_autoptr(Replay) replay = g_new0(struct replay, 1);
+    g_autoptr(GPtrArray) parts = g_ptr_array_new();
 
     replay->catalog = catalog;
     replay->recordings = g_ptr_array_new_with_free_func((GDestroyNotify)recording_free);
-    replay->runs = g_ptr_array_new();
+    replay->runs = g_ptr_array_new_with_free_func(joined_run_free);
     for (; *paths; paths++) {
         struct recording *recording = recording_open(*paths, catalog, error);
 
@@ -55,10 +57,12 @@ struct replay *replay_open(char *const *paths, struct catalog *catalog, GError *
         g_ptr_array_add(replay->recordings, recording);
         GArray *runs = recording_facts(recording)->runs;
         for (guint i = 0; i < runs->len; i++)
-            g_ptr_array_add(replay->runs, &g_array_index(runs, struct run, i));
+            g_ptr_array_add(parts, &g_array_index(runs, struct run, i));
     }
-    g_ptr_array_sort(replay->runs, by_start);
-    return runs_are_distinct(replay->runs, error) ? g_steal_pointer(&replay) : NULL;
+    g_ptr_array_sort(parts, by_start);
+    for (guint i = 0; i < parts->len; i++)
+        runs_join(replay->runs, parts->pdata[i]);
+    return runs_are_distinct(parts, error) ? g_steal_pointer(&replay) : NULL;
 }
 
 void replay_free(struct replay *replay)
@@ -113,6 +117,14 @@ static bool is_empty(const struct window *window)
     return window->from_ns > window->run->stop_ns || window->to_ns <= window->from_ns;
 }
 
+/* With intervals the window ends where one does, and what has that time is of the next. */
+static bool is_inside(const struct window *window, uint64_t time_ns)
+{
+    return (!starts_late(window) || time_ns >= window->from_ns) && time_ns <= window->to_ns &&
+           !(window->run->intervals->len && time_ns == window->to_ns &&
+             time_ns < window->run->stop_ns);
+}
+
 static void send_boundary(const struct window *window, const struct event *event)
 {
     struct event moved = *event;
@@ -131,7 +143,9 @@ static void send_period(struct window *window, struct event event)
 
     /* The model must not take the time after the window for time on a CPU. */
     event.period.flags |= period_end_ns(&event) > window->to_ns ? PERIOD_LAST : 0;
-    if (!period_clip(&event, starts_late(window) ? window->from_ns : 0, window->to_ns))
+    if (event.period.flags & PERIOD_SUMMED
+            ? !is_inside(window, window->interval_ns)
+            : !period_clip(&event, starts_late(window) ? window->from_ns : 0, window->to_ns))
         return;
     if (!g_uint64_checked_add(sum_ns, *sum_ns, split_total_ns(&event.period.split)))
         *sum_ns = UINT64_MAX;
@@ -140,12 +154,11 @@ static void send_period(struct window *window, struct event event)
 
 static void send_measurement(struct window *window, const struct event *event)
 {
-    if (event->type == EVENT_MEMORY && starts_late(window)) {
+    if (event->type == EVENT_MEMORY && (starts_late(window) || window->run->skipped_ns)) {
         window->left_out_memory = true;
     } else if (event->type == EVENT_PERIOD) {
         send_period(window, *event);
-    } else if ((!starts_late(window) || event->time_ns >= window->from_ns) &&
-               event->time_ns <= window->to_ns) {
+    } else if (is_inside(window, event->time_ns)) {
         window->passed->measurements += event->type != EVENT_OVERHEAD && event->type != EVENT_LOSS;
         sink_send(&window->next, event);
     }
@@ -166,6 +179,11 @@ static void window_accept(void *self, const struct event *event)
         break;
     case EVENT_RESET:
         if (window->keeps_resets)
+            sink_send(&window->next, event);
+        break;
+    case EVENT_INTERVAL:
+        window->interval_ns = event->time_ns;
+        if (event->time_ns >= window->from_ns && event->time_ns <= window->to_ns)
             sink_send(&window->next, event);
         break;
     case EVENT_DROPPED:
@@ -191,6 +209,36 @@ static uint64_t on_own_clock(const struct run *run, uint64_t delay_ns, uint64_t 
     return own_ns;
 }
 
+/* Sums cannot be cut, so the window grows to whole intervals. Returns whether it had to. */
+static bool widen_to_intervals(struct window *window)
+{
+    const GArray *times = window->run->intervals;
+    const struct window asked = *window;
+
+    for (guint i = 0; i < times->len && !is_empty(&asked); i++) {
+        uint64_t time_ns = g_array_index(times, uint64_t, i);
+
+        if (time_ns <= asked.from_ns)
+            window->from_ns = MAX(time_ns, window->run->start_ns);
+        if (time_ns >= asked.to_ns) {
+            window->to_ns = time_ns;
+            break;
+        }
+    }
+    return window->from_ns != asked.from_ns || window->to_ns != asked.to_ns;
+}
+
+static void warn_of_widening(const struct replay *replay, const struct window *window)
+{
+    const struct run *earliest = replay->runs->pdata[0];
+    uint64_t zero_ns = earliest->wall_clock_ns - run_clock_offset(window->run);
+
+    sink_warn(&window->next, replay->catalog,
+              "sums cannot be cut, so the figures are of the whole intervals from %.3f s to %.3f s",
+              (double)(window->from_ns - zero_ns) / 1e9,
+              (double)(MIN(window->to_ns, window->run->stop_ns) - zero_ns) / 1e9);
+}
+
 static void place_window(struct window *window, const struct replay *replay,
                          const struct replay_filter *filter)
 {
@@ -213,12 +261,33 @@ static void place_window(struct window *window, const struct replay *replay,
     }
 }
 
-static bool send_run(const struct replay *replay, struct window *window, GError **error)
+static void warn_of_cut(const struct replay *replay, const struct window *window,
+                        const struct run *part)
+{
+    g_autofree char *length = text_duration((double)(part->stop_ns - part->start_ns));
+
+    sink_warn(&window->next, replay->catalog,
+              "%s was cut off after %s, by a kill or a full disk; later calls are missing%s",
+              recording_facts(part->recording)->path, length,
+              part->intervals->len ? ", except for any slow ones" : "");
+}
+
+static bool send_run(const struct replay *replay, const struct joined_run *joined,
+                     struct window *window, GError **error)
 {
     const struct run *run = window->run;
+    bool is_widened = widen_to_intervals(window);
 
-    if (!run_read(run, (struct sink){window_accept, window}, error))
+    if (!joined_run_read(joined, (struct sink){window_accept, window}, error))
         return false;
+    if (is_widened)
+        warn_of_widening(replay, window);
+    if (joined->gap_ns && !is_empty(window)) {
+        g_autofree char *gap = text_duration((double)joined->gap_ns);
+
+        sink_warn(&window->next, replay->catalog, "%s of the run are missing before %s", gap,
+                  recording_facts(run->recording)->path);
+    }
     if (window->passed->periods_ns > INT64_MAX)
         return fail_damaged(error, recording_facts(run->recording)->path,
                             "its threads' times add up to centuries");
@@ -226,11 +295,7 @@ static bool send_run(const struct replay *replay, struct window *window, GError 
         sink_warn(&window->next, replay->catalog,
                   "memory figures are left out for a run that is not counted from its start");
     if (run->is_cut_off && !is_empty(window)) {
-        g_autofree char *length = text_duration((double)(run->stop_ns - run->start_ns));
-
-        sink_warn(&window->next, replay->catalog,
-                  "%s was cut off after %s, by a kill or a full disk; later calls are missing",
-                  recording_facts(run->recording)->path, length);
+        warn_of_cut(replay, window, joined->parts->pdata[joined->parts->len - 1]);
         send_boundary(window, &(struct event){.type = EVENT_STOP, .time_ns = run->stop_ns});
     }
     return true;
@@ -284,7 +349,7 @@ bool replay_send(struct replay *replay, const struct replay_filter *filter, stru
         struct passed before = passed;
 
         place_window(&window, replay, filter);
-        if (!send_run(replay, &window, error))
+        if (!send_run(replay, replay->runs->pdata[i], &window, error))
             return false;
         any_is_sent |= !is_empty(&window);
         any_lacks_waits |=

@@ -31,8 +31,9 @@ bool replay_is_cut_off(const struct replay *replay);
 bool replay_has_cpu_clock(const struct replay *replay);
 
 /*
- * Once only. Sends whole runs, earliest first; a single unfiltered one goes exactly as it was
- * recorded. After a failure, what `sink` has gathered must be thrown away.
+ * Once only. Sends whole runs, earliest first, and parts that follow one another as one run. A
+ * single unfiltered one goes exactly as it was recorded. After a failure, what `sink` has gathered
+ * must be thrown away.
  */
 bool replay_send(struct replay *replay, const struct replay_filter *filter, struct sink sink,
                  GError **error);

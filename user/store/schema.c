@@ -1,5 +1,8 @@
 #include "store/schema.h"
 
+#include "event/contribution.h"
+#include "model/histogram.h"
+
 #include <math.h>
 #include <string.h>
 #define XXH_INLINE_ALL
@@ -33,6 +36,9 @@
     FIELD(part, bytes), FIELD(part, read_bytes), FIELD(part, write_bytes), FIELD(part, flops)
 #define QUEUE(part) FIELD_AS(part, queue, ID_OF(TABLE_QUEUES), .since = 2)
 #define OFF_CPU(part) FIELD(part, runnable_ns, .since = 5), FIELD(part, blocked_ns, .since = 5)
+#define TOTAL(part)                                                                                \
+    FIELD(part, count), FIELD(part, total_ns), FIELD(part, self_ns), FIELD(part, min_ns),          \
+        FIELD(part, max_ns), FIELD(part, bytes), FIELD(part, flags), QUEUE(part), OFF_CPU(part)
 #define SOURCE(part) FIELD_AS(part, source, ONE_OF(TIME_SOURCES), .least = 1)
 #define LABEL COMMON_AS(label, ID_OF(TABLE_LABELS))
 
@@ -91,21 +97,20 @@ const struct sql_table event_tables[] = {
                                       FIELD(call, self_ns), FIELD(call, flags)),
                      .type = EVENT_CALL},
     {EVENTS(EVENT_START, start, "start_events", FIELD(start, wall_clock_ns),
-            FIELD(start, skipped_ns, .since = 3))},
+            FIELD(start, skipped_ns, .since = 3), FIELD(start, part, .since = 6))},
     {EVENTS(EVENT_CALL, call, "full_call_events", FIELD(call, duration_ns), FIELD(call, self_ns),
             FIELD(call, flags), WORK(call.work), FIELD(call, command), FIELD(call, error),
             FIELD_AS(call, shape, ID_OF(TABLE_LABELS)), FIELD_AS(call, tags, ID_OF(TABLE_LABELS)),
             QUEUE(call), OFF_CPU(call))},
-    {EVENTS(EVENT_TOTAL, total, "total_events", FIELD(total, count), FIELD(total, total_ns),
-            FIELD(total, self_ns), FIELD(total, min_ns), FIELD(total, max_ns), FIELD(total, bytes),
-            FIELD(total, flags), QUEUE(total), OFF_CPU(total))},
+    {EVENTS(EVENT_TOTAL, total, "total_events", TOTAL(total))},
     {EVENTS(EVENT_DEVICE, device, "device_events", FIELD(device, duration_ns),
             FIELD(device, enqueued_ns), FIELD(device, flags), WORK(device.work),
             FIELD(device, command), FIELD_AS(device, queue, ID_OF(TABLE_QUEUES)),
             FIELD_AS(device, shape, ID_OF(TABLE_LABELS)), SOURCE(device))},
     {EVENTS(EVENT_BOUND, bound, "bound_events", FIELD(bound, duration_ns), FIELD(bound, bytes),
             FIELD(bound, count), QUEUE(bound))},
-    {EVENTS(EVENT_SAMPLE, sample, "sample_events", FIELD(sample, period_ns))},
+    {EVENTS(EVENT_SAMPLE, sample, "sample_events", FIELD(sample, period_ns),
+            FIELD(sample, summed, .since = 6))},
     {EVENTS(EVENT_MEMORY, memory, "memory_events", FIELD(memory, allocations),
             FIELD(memory, allocated_bytes), FIELD(memory, freed_bytes),
             FIELD_AS(memory, space, ONE_OF(MEMORY_SPACES)))},
@@ -135,6 +140,21 @@ const struct sql_table event_tables[] = {
             FIELD(period, waker_tid), FIELD(period, flags),
             FIELD_AS(period, reason, ONE_OF(WAIT_REASONS))),
      .since = 5},
+    {EVENTS(EVENT_INTERVAL, interval, "interval_events", FIELD(interval, slow_ns),
+            FIELD(interval, splits)),
+     .since = 6},
+    {EVENTS(EVENT_SUMS, sums, "sum_events", TOTAL(sums.total), FIELD(sums, read_bytes),
+            FIELD(sums, write_bytes), FIELD(sums, flops), FIELD(sums, span_ns),
+            FIELD(sums, squares_high), FIELD(sums, squares_low), FIELD(sums, histogram),
+            FIELD_AS(sums, shape, ID_OF(TABLE_LABELS)), FIELD_AS(sums, tags, ID_OF(TABLE_LABELS)),
+            FIELD(sums, error), FIELD_AS(sums, source, ONE_OF(TIME_SOURCES))),
+     .since = 6},
+    {EVENTS(EVENT_EXPLANATION, explanation, "explanation_events", FIELD(explanation, count),
+            FIELD(explanation, unfinished), FIELD(explanation, total_ns),
+            FIELD(explanation, delay_ns), FIELD(explanation, woken_by),
+            FIELD_AS(explanation, reason, ONE_OF(WAIT_REASONS)), FIELD(explanation, is_on_cpu),
+            FIELD(explanation, is_estimate)),
+     .since = 6},
     {0},
 };
 
@@ -179,6 +199,17 @@ bool period_is_possible(const struct event *event)
 
     return end_ns <= INT64_MAX && period->delay_ns <= period->split.runnable_ns &&
            period->kernel_ns <= period->split.cpu_ns;
+}
+
+bool sums_are_possible(const struct sums_event *sums)
+{
+    struct histogram histogram = {0};
+    bool is_timed = sums->source || call_is_timed(sums->total.flags);
+    bool is_possible = histogram_add_text(&histogram, sums->histogram) && sums->total.count &&
+                       histogram.count == (is_timed ? sums->total.count : 0);
+
+    histogram_clear(&histogram);
+    return is_possible;
 }
 
 uint32_t catalog_entry_add(struct catalog *catalog, enum catalog_table table,

@@ -77,6 +77,9 @@ bool event_is_complete(const struct event *event);
 /* Whether a period's parts lie within their wholes, and it ends at a time that there is. */
 bool period_is_possible(const struct event *event);
 
+/* Whether their histogram can be read, and has as many durations as they have. */
+bool sums_are_possible(const struct sums_event *sums);
+
 uint32_t catalog_entry_add(struct catalog *catalog, enum catalog_table table,
                            const union catalog_entry *entry);
 

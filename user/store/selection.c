@@ -114,6 +114,8 @@ static bool is_queued(const struct event *event)
         return event->call.command;
     if (event->type == EVENT_TOTAL)
         return event->total.queue;
+    if (event->type == EVENT_SUMS)
+        return event->sums.total.queue || event->sums.source;
     return event->type == EVENT_DEVICE || event->type == EVENT_DEVICE_TOTAL;
 }
 

@@ -29,7 +29,11 @@ struct recorder {
     sqlite3 *database;
     struct inserter entries[TABLE_COUNT];
     struct inserter *events;
-    uint32_t saved_entries[TABLE_COUNT];
+    enum recorded_names names;
+    uint32_t seen_entries[TABLE_COUNT]; /* of the catalog's */
+    uint32_t written_entries[TABLE_COUNT];
+    GArray *ids[TABLE_COUNT]; /* the file's by the catalog's, or 0; unused with NAMES_ALL */
+    GArray *new_frames;       /* the catalog's ids of those whose sources are not yet written */
     int64_t event_count;
     struct recording_row saved;
     uint64_t checksum; /* of the other rows */
@@ -141,6 +145,13 @@ static int64_t cell_of(const struct sql_column *column, const void *field)
     return text_cell(*(const char *const *)field, RECORDING_VERSION);
 }
 
+static uint32_t file_id(const struct recorder *recorder, enum catalog_table table, uint32_t id)
+{
+    const GArray *ids = recorder->ids[table];
+
+    return id < ids->len ? g_array_index(ids, uint32_t, id) : 0;
+}
+
 static bool insert(struct recorder *recorder, struct inserter *inserter,
                    const struct sql_table *table, int64_t key, const void *row)
 {
@@ -153,6 +164,8 @@ static bool insert(struct recorder *recorder, struct inserter *inserter,
         const void *field = (const char *)row + column->offset;
         int64_t cell = cell_of(column, field);
 
+        if (column->type == COLUMN_ID && recorder->names != NAMES_ALL)
+            cell = file_id(recorder, column->refers_to, (uint32_t)cell);
         if (column->type == COLUMN_TEXT)
             sqlite3_bind_text(statement, at + 1, *(const char *const *)field, -1, SQLITE_STATIC);
         else if (cell == inserter->cells[at])
@@ -168,17 +181,69 @@ static bool insert(struct recorder *recorder, struct inserter *inserter,
     return check(recorder, sqlite3_reset(statement));
 }
 
+static bool insert_entry(struct recorder *recorder, enum catalog_table table, uint32_t id);
+
+/* Sees that the file has the entries that a row refers to. With NAMES_ALL the next save does. */
+static bool insert_names_of(struct recorder *recorder, const struct sql_table *table,
+                            const void *row)
+{
+    if (recorder->names == NAMES_ALL)
+        return true;
+    for (const struct sql_column *column = table->columns; column->name; column++)
+        if (column->type == COLUMN_ID &&
+            !insert_entry(recorder, column->refers_to,
+                          (uint32_t)cell_of(column, (const char *)row + column->offset)))
+            return false;
+    return true;
+}
+
+static bool insert_entry(struct recorder *recorder, enum catalog_table table, uint32_t id)
+{
+    if (!id || file_id(recorder, table, id))
+        return true;
+    const void *entry = catalog_entry_at(recorder->catalog, table, id);
+    GArray *ids = recorder->ids[table];
+
+    if (!insert_names_of(recorder, &catalog_tables[table], entry))
+        return false;
+    uint32_t key = ++recorder->written_entries[table];
+
+    if (recorder->names != NAMES_ALL) {
+        g_array_set_size(ids, MAX(ids->len, id + 1));
+        g_array_index(ids, uint32_t, id) = key;
+    }
+    if (recorder->names == NAMES_USED && table == TABLE_FRAMES)
+        g_array_append_val(recorder->new_frames, id);
+    return insert(recorder, &recorder->entries[table], &catalog_tables[table], key, entry);
+}
+
+/* A report lists all binaries, and titles a device by all queues, so even unused ones count. */
+static bool is_wanted_unused(const struct recorder *recorder, enum catalog_table table, uint32_t id)
+{
+    if (recorder->names == NAMES_ALL || table == TABLE_BINARIES || table == TABLE_QUEUES)
+        return true;
+    return table == TABLE_SOURCES &&
+           (recorder->names == NAMES_USED_AND_SOURCES ||
+            file_id(recorder, TABLE_FRAMES, catalog_source(recorder->catalog, id)->frame));
+}
+
 static bool insert_new_entries(struct recorder *recorder)
 {
     for (int table = 0; table < TABLE_COUNT; table++) {
-        while (recorder->saved_entries[table] < catalog_size(recorder->catalog, table)) {
-            uint32_t id = ++recorder->saved_entries[table];
-            const void *entry = catalog_entry_at(recorder->catalog, table, id);
+        while (recorder->seen_entries[table] < catalog_size(recorder->catalog, table)) {
+            uint32_t id = ++recorder->seen_entries[table];
 
-            if (!insert(recorder, &recorder->entries[table], &catalog_tables[table], id, entry))
+            if (is_wanted_unused(recorder, table, id) && !insert_entry(recorder, table, id))
                 return false;
         }
     }
+    for (guint i = 0; i < recorder->new_frames->len; i++) {
+        uint32_t frame = g_array_index(recorder->new_frames, uint32_t, i);
+
+        if (!insert_entry(recorder, TABLE_SOURCES, catalog_source_of(recorder->catalog, frame)))
+            return false;
+    }
+    g_array_set_size(recorder->new_frames, 0);
     return true;
 }
 
@@ -209,7 +274,7 @@ static void accept_event(void *self, const struct event *event)
     struct recorder *recorder = self;
     size_t table = event_table_of(event);
 
-    if (!recorder->database)
+    if (!recorder->database || !insert_names_of(recorder, &event_tables[table], event))
         return;
     recorder->has_started |= event->type == EVENT_START;
     insert(recorder, &recorder->events[table], &event_tables[table], ++recorder->event_count,
@@ -232,11 +297,34 @@ void recorder_tick(struct recorder *recorder)
         publish(recorder);
 }
 
+bool recorder_has_failed(const struct recorder *recorder)
+{
+    return recorder->failure;
+}
+
+uint64_t recorder_bytes(const struct recorder *recorder)
+{
+    sqlite3_stmt *row = NULL;
+    uint64_t bytes = 0;
+
+    if (recorder->database &&
+        sqlite3_prepare_v2(recorder->database,
+                           "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size",
+                           -1, &row, NULL) == SQLITE_OK &&
+        sqlite3_step(row) == SQLITE_ROW)
+        bytes = sqlite3_column_int64(row, 0);
+    sqlite3_finalize(row);
+    return bytes;
+}
+
 static void recorder_free(struct recorder *recorder)
 {
     disconnect(recorder);
     vfs_free(recorder->vfs);
     recording_files_close(&recorder->files);
+    for (int table = 0; table < TABLE_COUNT; table++)
+        g_array_unref(recorder->ids[table]);
+    g_array_unref(recorder->new_frames);
     g_free(recorder->events);
     g_free(recorder);
 }
@@ -264,26 +352,31 @@ bool recorder_close(struct recorder *recorder, bool is_given_up, GError **error)
     return is_written;
 }
 
-struct recorder *recorder_open(const char *path, const struct catalog *catalog, uint64_t warmup,
-                               uint64_t iterations, GError **error)
+struct recorder *recorder_open(const char *path, const struct catalog *catalog,
+                               const struct recorder_options *options, GError **error)
 {
     struct recorder *recorder = g_new0(struct recorder, 1);
     const struct recording_files *files = &recorder->files;
     g_autofree char *schema = recording_schema_sql();
 
+    for (int table = 0; table < TABLE_COUNT; table++)
+        recorder->ids[table] = g_array_new(FALSE, TRUE, sizeof(uint32_t));
+    recorder->new_frames = g_array_new(FALSE, FALSE, sizeof(uint32_t));
     if (!recording_files_open(&recorder->files, path, error)) {
         recorder_free(recorder);
         return NULL;
     }
     recorder->catalog = catalog;
-    recorder->saved = (struct recording_row){(int64_t)warmup, (int64_t)iterations, 0, 0};
+    recorder->names = options->names;
+    recorder->saved =
+        (struct recording_row){(int64_t)options->warmup, (int64_t)options->iterations, 0, 0};
     recorder->events = g_new0(struct inserter, event_table_count());
     recorder->vfs = vfs_new((int[]){files->database.fd, files->journal.fd, -1}, true);
     if (!check(recorder, vfs_connect(recorder->vfs, &recorder->database)) ||
         !execute(recorder, "PRAGMA synchronous = OFF; PRAGMA cache_spill = OFF") ||
         !execute(recorder, "%s", schema) ||
         !execute(recorder, "INSERT INTO recording VALUES (%Q, %lld, %lld, 0, 0, 0)", KPROF_VERSION,
-                 (long long)warmup, (long long)iterations) ||
+                 (long long)options->warmup, (long long)options->iterations) ||
         !begin(recorder)) {
         recorder_close(recorder, true, error);
         return NULL;

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "output/metrics/metrics.h"
+#include "output/metrics/profiles.h"
 
 #include <errno.h>
 #include <event2/buffer.h>
@@ -35,6 +36,8 @@ struct http_client {
 
 struct metrics_server {
     struct metrics *metrics;
+    struct profiles *profiles;
+    bool is_sampling;
     char *url;
     struct event_base *loop;
     struct event *turn_timer;
@@ -135,7 +138,8 @@ static void answer_scrape(struct evhttp_request *request, void *self)
 
 static void answer_other(struct evhttp_request *request, void *unused G_GNUC_UNUSED)
 {
-    evhttp_send_error(request, HTTP_NOTFOUND, "Not Found: the metrics are at /metrics");
+    evhttp_send_error(request, HTTP_NOTFOUND,
+                      "Not Found: the metrics are at /metrics, and profiles at " PROFILE_PATH);
 }
 
 static void end_turn(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *loop)
@@ -236,6 +240,7 @@ static bool start_http(struct metrics_server *server, int fd)
     evhttp_set_timeout(server->http, IDLE_SECONDS);
     evhttp_set_bevcb(server->http, accept_client, server);
     evhttp_set_cb(server->http, "/metrics", answer_scrape, server);
+    evhttp_set_cb(server->http, PROFILE_PATH, profiles_take_request, server->profiles);
     evhttp_set_gencb(server->http, answer_other, NULL);
     return true;
 }
@@ -251,6 +256,7 @@ struct metrics_server *metrics_server_open(const char *address, struct catalog *
     struct metrics_server *server = g_new0(struct metrics_server, 1);
 
     server->metrics = metrics_new(catalog);
+    server->profiles = profiles_new(catalog);
     server->url = g_strdup_printf("http://%s/metrics", bound);
     server->clients = g_array_new(FALSE, FALSE, sizeof(struct http_client));
     if (start_http(server, fd))
@@ -265,6 +271,7 @@ void metrics_server_close(struct metrics_server *server)
 {
     if (!server)
         return;
+    profiles_free(server->profiles);
     while (server->clients->len)
         close_client(server, 0);
     g_clear_pointer(&server->http, evhttp_free);
@@ -282,9 +289,23 @@ const char *metrics_server_url(const struct metrics_server *server)
     return server->url;
 }
 
+static void accept_event(void *self, const struct event *event)
+{
+    struct metrics_server *server = self;
+    struct sink counters = metrics_sink(server->metrics);
+
+    sink_send(&counters, event);
+    profiles_add(server->profiles, event);
+}
+
 struct sink metrics_server_sink(struct metrics_server *server)
 {
-    return metrics_sink(server->metrics);
+    return (struct sink){accept_event, server};
+}
+
+void metrics_server_set_sampling(struct metrics_server *server, bool is_sampling)
+{
+    server->is_sampling = is_sampling;
 }
 
 void metrics_server_serve(struct metrics_server *server)
@@ -297,6 +318,7 @@ void metrics_server_serve(struct metrics_server *server)
     sigaddset(&broken_pipe, SIGPIPE);
     pthread_sigmask(SIG_BLOCK, &broken_pipe, &before);
 
+    profiles_work(server->profiles, server->is_sampling, monotonic_ns() + TURN_US * NS_PER_US);
     server->accepted_this_turn = 0;
     evconnlistener_enable(server->listener);
     evtimer_add(server->turn_timer, &(struct timeval){.tv_usec = TURN_US});

@@ -1,4 +1,5 @@
-/* --prometheus: serves /metrics from the tracing thread, in short turns that never wait. */
+/* --prometheus: serves /metrics and profiles from the tracing thread, in short turns that never
+ * wait. */
 #pragma once
 
 #include "base/error.h"
@@ -16,6 +17,9 @@ const char *metrics_server_url(const struct metrics_server *server);
 
 /* Wants every event. */
 struct sink metrics_server_sink(struct metrics_server *server);
+
+/* Until this says so, a profile without samples is refused, as it would pass for idle targets. */
+void metrics_server_set_sampling(struct metrics_server *server, bool is_sampling);
 
 /* Call it at least twenty times a second. It works for a few milliseconds at most. */
 void metrics_server_serve(struct metrics_server *server);

@@ -6,6 +6,7 @@
 
 #include "model/plumbing.h"
 #include "output/caption.h"
+#include "output/pprof/encoder.h"
 
 #include <profile.pb-c.h>
 #include <string.h>
@@ -15,17 +16,6 @@
 #define GZIP_WINDOW_BITS (MAX_WBITS + 16)
 #define DEFAULT_MEMORY_LEVEL 8
 #define MOST_LABELS 8
-
-enum pprof_value {
-    VALUE_CALLS,
-    VALUE_HOST_TIME,
-    VALUE_DEVICE_TIME,
-    VALUE_BYTES,
-    VALUE_CPU,
-    VALUE_OFF_CPU, /* these two only if waits were recorded */
-    VALUE_WALL,
-    VALUE_COUNT,
-};
 
 static const struct {
     const char *name;
@@ -40,19 +30,22 @@ static const struct {
     [VALUE_WALL] = {"wall", "nanoseconds"},
 };
 
-struct encoder {
+struct pprof_encoder {
     ProtobufCBuffer buffer; /* first: protobuf-c hands it back to append_packed() */
     z_stream gzip;
     FILE *out;
     GHashTable *strings;
+    const struct report *report;
     const struct catalog *catalog;
     enum stack_style style;
     GHashTable *locations; /* by struct frame */
     GHashTable *functions; /* by the indexes of name and file */
-    enum pprof_value value_count;
+    uint32_t *mapping_ids; /* by binary */
+    enum pprof_value first_value;
+    enum pprof_value end_value;
 };
 
-static void compress_input(struct encoder *encoder, int flush)
+static void compress_input(struct pprof_encoder *encoder, int flush)
 {
     unsigned char chunk[4096];
 
@@ -66,7 +59,7 @@ static void compress_input(struct encoder *encoder, int flush)
 
 static void append_packed(ProtobufCBuffer *buffer, size_t size, const uint8_t *bytes)
 {
-    struct encoder *encoder = (struct encoder *)buffer;
+    struct pprof_encoder *encoder = (struct pprof_encoder *)buffer;
 
     encoder->gzip.next_in = bytes;
     encoder->gzip.avail_in = (uInt)size;
@@ -84,7 +77,7 @@ static void append_packed(ProtobufCBuffer *buffer, size_t size, const uint8_t *b
         pprof__profile__pack_to_buffer(&part, &(encoder)->buffer);                                 \
     } while (0)
 
-static int64_t string_index(struct encoder *encoder, const char *text)
+static int64_t string_index(struct pprof_encoder *encoder, const char *text)
 {
     gpointer known = NULL;
     guint index = g_hash_table_size(encoder->strings);
@@ -114,7 +107,7 @@ static gboolean frames_equal(gconstpointer left, gconstpointer right)
            g_str_equal(a->name, b->name) && g_str_equal(a->file, b->file);
 }
 
-static uint64_t function_id(struct encoder *encoder, const struct frame *frame)
+static uint64_t function_id(struct pprof_encoder *encoder, const struct frame *frame)
 {
     g_autoptr(GString) name = g_string_new(frame->kind == FRAME_KERNEL ? NULL : frame->name);
     Pprof__Function function = PPROF__FUNCTION__INIT;
@@ -135,7 +128,7 @@ static uint64_t function_id(struct encoder *encoder, const struct frame *frame)
 }
 
 /* `id` is the catalog's, if the frame has an address. Its inlined functions are further lines. */
-static uint64_t location_id(struct encoder *encoder, const struct frame *frame, uint32_t id)
+static uint64_t location_id(struct pprof_encoder *encoder, const struct frame *frame, uint32_t id)
 {
     Pprof__Location location = PPROF__LOCATION__INIT;
     struct frame frames[MAX_INLINED_FRAMES + 1];
@@ -149,7 +142,7 @@ static uint64_t location_id(struct encoder *encoder, const struct frame *frame, 
     g_hash_table_insert(encoder->locations, g_memdup2(frame, sizeof(*frame)),
                         GUINT_TO_POINTER(location.id));
     frames[0] = *frame;
-    location.mapping_id = frame->binary;
+    location.mapping_id = encoder->mapping_ids[frame->binary];
     location.address = frame->address;
     location.n_lines =
         frame->binary ? shown_frames(encoder->catalog, id, encoder->style, frames) : 1;
@@ -165,7 +158,7 @@ static uint64_t location_id(struct encoder *encoder, const struct frame *frame, 
 }
 
 /* The sample's locations (uint64_t), innermost first. */
-static GArray *locations_of(struct encoder *encoder, const struct report *report,
+static GArray *locations_of(struct pprof_encoder *encoder, const struct report *report,
                             const struct weighted_stack *stack, enum line_kind kind)
 {
     const struct catalog *catalog = report->catalog;
@@ -205,12 +198,12 @@ static GArray *locations_of(struct encoder *encoder, const struct report *report
     return ids;
 }
 
-static void emit_mapping(struct encoder *encoder, uint32_t id)
+static void emit_mapping(struct pprof_encoder *encoder, uint32_t id)
 {
     const struct binary *binary = catalog_binary(encoder->catalog, id);
     Pprof__Mapping mapping = PPROF__MAPPING__INIT;
 
-    mapping.id = id;
+    mapping.id = encoder->mapping_ids[id];
     mapping.start = binary->code_address;
     mapping.limit = binary->code_address + binary->code_bytes;
     mapping.file_offset = binary->code_offset;
@@ -220,13 +213,24 @@ static void emit_mapping(struct encoder *encoder, uint32_t id)
     EMIT(encoder, mappings, &mapping);
 }
 
-/* Each file lies at its own addresses. pprof takes the first that is no library for the program. */
-static void emit_mappings(struct encoder *encoder)
+/*
+ * Each file lies at its own addresses. pprof takes the first that is no library for the program,
+ * and Parca refuses ids that do not count up.
+ */
+static void emit_mappings(struct pprof_encoder *encoder)
 {
-    for (int wants_library = 0; wants_library <= 1; wants_library++)
-        for (uint32_t id = 1; id <= catalog_size(encoder->catalog, TABLE_BINARIES); id++)
-            if (!!strstr(catalog_binary(encoder->catalog, id)->path, ".so") == wants_library)
-                emit_mapping(encoder, id);
+    uint32_t count = catalog_size(encoder->catalog, TABLE_BINARIES);
+    uint32_t emitted = 0;
+
+    encoder->mapping_ids = g_new0(uint32_t, count + 1);
+    for (int wants_library = 0; wants_library <= 1; wants_library++) {
+        for (uint32_t id = 1; id <= count; id++) {
+            if (!!strstr(catalog_binary(encoder->catalog, id)->path, ".so") != wants_library)
+                continue;
+            encoder->mapping_ids[id] = ++emitted;
+            emit_mapping(encoder, id);
+        }
+    }
 }
 
 struct sample_labels {
@@ -236,7 +240,7 @@ struct sample_labels {
 };
 
 /* A NULL text adds none. */
-static void add_label(struct encoder *encoder, struct sample_labels *all, const char *key,
+static void add_label(struct pprof_encoder *encoder, struct sample_labels *all, const char *key,
                       const char *text)
 {
     Pprof__Label *label = &all->labels[all->count];
@@ -249,7 +253,7 @@ static void add_label(struct encoder *encoder, struct sample_labels *all, const 
     all->pointers[all->count++] = label;
 }
 
-static void label_sample(struct encoder *encoder, struct sample_labels *labels,
+static void label_sample(struct pprof_encoder *encoder, struct sample_labels *labels,
                          const struct report *report, const struct weighted_stack *stack,
                          enum line_kind kind)
 {
@@ -263,7 +267,7 @@ static void label_sample(struct encoder *encoder, struct sample_labels *labels,
     if (stack->operation &&
         report_probe_weight(report, catalog_operation(catalog, stack->operation)))
         add_label(encoder, labels, "mostly_probe_cost", "true");
-    if (kind == LINE_HOST && stack->cpu_ns && report->threads->len)
+    if (kind == LINE_HOST && stack->cpu_ns && encoder->end_value > VALUE_OFF_CPU)
         add_label(encoder, labels, "state", "running");
     if (kind != LINE_HOST)
         add_label(encoder, labels, "state", kind == LINE_BLOCKED ? "blocked" : "runnable");
@@ -292,7 +296,7 @@ static bool fill_values(int64_t *figures, const struct weighted_stack *stack, en
     return any;
 }
 
-static void emit_sample(struct encoder *encoder, const struct report *report,
+static void emit_sample(struct pprof_encoder *encoder, const struct report *report,
                         const struct weighted_stack *stack, enum line_kind kind)
 {
     int64_t figures[VALUE_COUNT] = {0};
@@ -308,70 +312,106 @@ static void emit_sample(struct encoder *encoder, const struct report *report,
     sample.labels = labels.pointers;
     sample.n_location_ids = ids->len;
     sample.location_ids = (uint64_t *)ids->data;
-    sample.n_values = encoder->value_count;
-    sample.values = figures;
+    sample.n_values = encoder->end_value - encoder->first_value;
+    sample.values = figures + encoder->first_value;
     EMIT(encoder, samples, &sample);
 }
 
-static void emit_header(struct encoder *encoder, const struct report *report, enum weight weight)
+static Pprof__Unit unit_of(struct pprof_encoder *encoder, enum pprof_value value)
+{
+    Pprof__Unit unit = PPROF__UNIT__INIT;
+
+    unit.name = string_index(encoder, values[value].name);
+    unit.unit = string_index(encoder, values[value].unit);
+    return unit;
+}
+
+static void emit_header(struct pprof_encoder *encoder, const struct pprof_head *head)
+{
+    Pprof__Profile header = PPROF__PROFILE__INIT;
+
+    string_index(encoder, "");
+    for (enum pprof_value value = head->first; value < head->end; value++) {
+        Pprof__Unit type = unit_of(encoder, value);
+
+        EMIT(encoder, sample_types, &type);
+    }
+    for (char *const *note = head->notes; *note; note++)
+        EMIT(encoder, comments, string_index(encoder, *note));
+    Pprof__Unit period_type = unit_of(encoder, VALUE_CPU);
+
+    header.period_type = head->period_ns ? &period_type : NULL;
+    header.period = (int64_t)head->period_ns;
+    header.start_ns = (int64_t)encoder->report->wall_clock_ns;
+    header.duration_ns = (int64_t)encoder->report->duration_ns;
+    header.default_sample_type = string_index(encoder, values[head->shown].name);
+    pprof__profile__pack_to_buffer(&header, &encoder->buffer);
+}
+
+struct pprof_encoder *pprof_begin(FILE *out, const struct report *report,
+                                  const struct pprof_head *head, GError **error)
+{
+    struct pprof_encoder *encoder = g_new0(struct pprof_encoder, 1);
+
+    if (deflateInit2(&encoder->gzip, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW_BITS,
+                     DEFAULT_MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK) {
+        g_free(encoder);
+        fail(error, "cannot compress the profile: out of memory");
+        return NULL;
+    }
+    encoder->buffer.append = append_packed;
+    encoder->out = out;
+    encoder->strings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    encoder->report = report;
+    encoder->catalog = report->catalog;
+    encoder->style = stack_style_of(&report->options) | SHOW_LINES;
+    encoder->locations = g_hash_table_new_full(hash_frame, frames_equal, g_free, NULL);
+    encoder->functions = g_hash_table_new(NULL, NULL);
+    encoder->first_value = head->first;
+    encoder->end_value = head->end;
+    emit_header(encoder, head);
+    emit_mappings(encoder);
+    return encoder;
+}
+
+void pprof_add(struct pprof_encoder *encoder, const struct weighted_stack *stack)
+{
+    emit_sample(encoder, encoder->report, stack, LINE_HOST);
+    emit_sample(encoder, encoder->report, stack, LINE_BLOCKED);
+    emit_sample(encoder, encoder->report, stack, LINE_RUNNABLE);
+}
+
+void pprof_end(struct pprof_encoder *encoder)
+{
+    compress_input(encoder, Z_FINISH);
+    deflateEnd(&encoder->gzip);
+    g_hash_table_unref(encoder->strings);
+    g_hash_table_unref(encoder->locations);
+    g_hash_table_unref(encoder->functions);
+    g_free(encoder->mapping_ids);
+    g_free(encoder);
+}
+
+bool write_pprof(FILE *out, const struct report *report, const struct write_options *options,
+                 GError **error)
 {
     static const enum pprof_value value_of[] = {
         [WEIGHT_TIME] = VALUE_HOST_TIME, [WEIGHT_CALLS] = VALUE_CALLS,
         [WEIGHT_BYTES] = VALUE_BYTES,    [WEIGHT_CPU] = VALUE_CPU,
         [WEIGHT_WAIT] = VALUE_OFF_CPU,   [WEIGHT_WALL] = VALUE_WALL,
     };
+    enum weight weight = options->weight;
     g_auto(GStrv) notes = caption_notes_for(report, weight);
     enum weight shown =
         flames_choose_weight(report, flames_why_empty(report, weight) ? WEIGHT_DEFAULT : weight);
-    Pprof__Profile header = PPROF__PROFILE__INIT;
+    struct pprof_head head = {VALUE_CALLS, report->threads->len ? VALUE_COUNT : VALUE_OFF_CPU,
+                              value_of[shown], .notes = notes};
+    struct pprof_encoder *encoder = pprof_begin(out, report, &head, error);
 
-    string_index(encoder, "");
-    for (enum pprof_value value = 0; value < encoder->value_count; value++) {
-        Pprof__Unit type = PPROF__UNIT__INIT;
-
-        type.name = string_index(encoder, values[value].name);
-        type.unit = string_index(encoder, values[value].unit);
-        EMIT(encoder, sample_types, &type);
-    }
-    for (char **note = notes; *note; note++)
-        EMIT(encoder, comments, string_index(encoder, *note));
-    header.start_ns = (int64_t)report->wall_clock_ns;
-    header.duration_ns = (int64_t)report->duration_ns;
-    header.default_sample_type = string_index(encoder, values[value_of[shown]].name);
-    pprof__profile__pack_to_buffer(&header, &encoder->buffer);
-}
-
-bool write_pprof(FILE *out, const struct report *report, const struct write_options *options,
-                 GError **error)
-{
-    g_autoptr(GHashTable) strings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    g_autoptr(GHashTable) locations = g_hash_table_new_full(hash_frame, frames_equal, g_free, NULL);
-    g_autoptr(GHashTable) functions = g_hash_table_new(NULL, NULL);
-    struct encoder encoder = {
-        .buffer = {append_packed},
-        .out = out,
-        .strings = strings,
-        .catalog = report->catalog,
-        .style = stack_style_of(&report->options) | SHOW_LINES,
-        .locations = locations,
-        .functions = functions,
-        .value_count = report->threads->len ? VALUE_COUNT : VALUE_OFF_CPU,
-    };
-
-    if (deflateInit2(&encoder.gzip, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW_BITS,
-                     DEFAULT_MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
-        return fail(error, "cannot compress the profile: out of memory");
-    emit_header(&encoder, report, options->weight);
-    emit_mappings(&encoder);
-    for (guint i = 0; i < report->exact_stacks->len; i++) {
-        const struct weighted_stack *stack =
-            &g_array_index(report->exact_stacks, struct weighted_stack, i);
-
-        emit_sample(&encoder, report, stack, LINE_HOST);
-        emit_sample(&encoder, report, stack, LINE_BLOCKED);
-        emit_sample(&encoder, report, stack, LINE_RUNNABLE);
-    }
-    compress_input(&encoder, Z_FINISH);
-    deflateEnd(&encoder.gzip);
+    if (!encoder)
+        return false;
+    for (guint i = 0; i < report->exact_stacks->len; i++)
+        pprof_add(encoder, &g_array_index(report->exact_stacks, struct weighted_stack, i));
+    pprof_end(encoder);
     return true;
 }

@@ -331,7 +331,7 @@ static void accept(void *self, const struct event *event)
         draw_call(trace, event);
     else if (event->type == EVENT_DEVICE)
         draw_execution(trace, event);
-    else if (event->type == EVENT_PERIOD)
+    else if (event->type == EVENT_PERIOD && !(event->period.flags & PERIOD_SUMMED))
         trace_add_period(trace, event);
     else if (event->type == EVENT_MEMORY)
         follow_memory(trace, event);

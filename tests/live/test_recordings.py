@@ -465,3 +465,15 @@ def test_a_gate_with_nothing_to_check_does_not_pass(runs):
 def test_wrong_usage(arguments):
     result = run(*arguments)
     assert result.returncode == 2 and result.stderr.count("\n") == 1
+
+
+@pytest.mark.parametrize("version", [1, 2, 3, 4, 5])
+def test_every_event_of_an_earlier_format_survives_a_rewrite(tmp_path, version):
+    old = shutil.copy(FIXTURES / "recordings" / f"version{version}.kprof", tmp_path)
+    made = report(old, "--detailed", "-o", tmp_path / "new.kprof")
+    assert report(tmp_path / "new.kprof", "--detailed") == made
+    tables = "SELECT name FROM sqlite_master WHERE type = 'table' AND name LIKE '%_events'"
+    for (table,) in query(old, tables):
+        columns = ", ".join(column[1] for column in query(old, f"PRAGMA table_info({table})"))
+        rows = f"SELECT {columns} FROM {table}"
+        assert query(tmp_path / "new.kprof", rows) == query(old, rows), table

@@ -99,7 +99,8 @@ static inline struct stream script_begin_saving(const struct script *script, con
 {
     struct stream stream;
 
-    assert_true(start_recording(path, script->catalog, &(struct recording_options){0}, &stream, NULL));
+    assert_true(
+        start_recording(path, script->catalog, &(struct recording_options){0}, &stream, NULL));
     script_play(script, stream.sink);
     return stream;
 }

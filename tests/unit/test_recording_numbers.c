@@ -75,14 +75,15 @@ static void enums_keep_their_numbers(void **state G_GNUC_UNUSED)
 static void flags_keep_their_bits(void **state G_GNUC_UNUSED)
 {
     static const enum call_flags flags[] = {
-        CALL_UNFINISHED,   CALL_UNTIMED,       CALL_RESUMED,        CALL_FAILED,
-        CALL_BLOCKING,     CALL_HAS_BYTES,     CALL_HAS_FLOPS,      CALL_HAS_TRAFFIC,
-        CALL_ASYNCHRONOUS, CALL_READS_UNKNOWN, CALL_WRITES_UNKNOWN, CALL_SAMPLED_STACK,
-        CALL_HAS_SPLIT, CALL_ESTIMATED_SPLIT, CALL_EXPLAINED, CALL_LACKS_START};
+        CALL_UNFINISHED,   CALL_UNTIMED,         CALL_RESUMED,        CALL_FAILED,
+        CALL_BLOCKING,     CALL_HAS_BYTES,       CALL_HAS_FLOPS,      CALL_HAS_TRAFFIC,
+        CALL_ASYNCHRONOUS, CALL_READS_UNKNOWN,   CALL_WRITES_UNKNOWN, CALL_SAMPLED_STACK,
+        CALL_HAS_SPLIT,    CALL_ESTIMATED_SPLIT, CALL_EXPLAINED,      CALL_LACKS_START};
     static const enum period_flags period_flags[] = {PERIOD_STILL_BLOCKED, PERIOD_MERGED,
                                                      PERIOD_SAMPLED_STACK, PERIOD_LAST,
-                                                     PERIOD_BY_INTERRUPT, PERIOD_SUMMED};
-    static const enum split splits[] = {SPLIT_PROCESS, SPLIT_THREAD, SPLIT_SHAPE, SPLIT_TAG, SPLIT_DEVICE, SPLIT_OPERATOR, SPLIT_CALLER};
+                                                     PERIOD_BY_INTERRUPT,  PERIOD_SUMMED};
+    static const enum split splits[] = {SPLIT_PROCESS, SPLIT_THREAD,   SPLIT_SHAPE, SPLIT_TAG,
+                                        SPLIT_DEVICE,  SPLIT_OPERATOR, SPLIT_CALLER};
 
     for (size_t bit = 0; bit < G_N_ELEMENTS(flags); bit++)
         assert_int_equal(flags[bit], 1U << bit);

@@ -10,6 +10,7 @@ from pathlib import Path
 import debug_info
 import gate
 import launch_cost
+import long_runs
 import overhead
 import per_call
 import pytorch
@@ -26,6 +27,7 @@ PARTS = {
     "memory": whole_runs.memory,
     "dwarf": debug_info.run,
     "recordings": whole_runs.recordings,
+    "only-slow": long_runs.only_slow,
     "budget": overhead.budget,
     "estimate": overhead.estimate,
     "request": overhead.request,
@@ -35,7 +37,7 @@ PARTS = {
     "gate": gate.run,
     "churn": whole_runs.churn,
 }
-ON_REQUEST = {"soak": whole_runs.soak, "unstepped": unstepped.run}
+ON_REQUEST = {"soak": whole_runs.soak, "rotation": long_runs.rotation, "unstepped": unstepped.run}
 
 
 def main() -> None:

@@ -59,7 +59,7 @@ def printing(*command: object) -> Iterator[Load]:
 
 
 @contextmanager
-def postgres() -> Iterator[Load]:
+def postgres(*pace: object) -> Iterator[Load]:
     programs = max(Path("/usr/lib/postgresql").glob("*/bin"))
     nobody = [
         "setpriv",
@@ -86,7 +86,8 @@ def postgres() -> Iterator[Load]:
         client = [str(programs / "pgbench"), "-h", folder, "-U", "bench", "postgres"]
         with running(*nobody, programs / "postgres", *options, ready="ready to accept") as server:
             subprocess.run([*client, "-i", "-s", "2"], check=True, capture_output=True)
-            with running(*client, "-S", "-c", 4, "-P", 1, "-T", FOREVER, ready="progress") as bench:
+            load = ["-S", "-c", 4, "-P", 1, "-T", FOREVER, *pace]
+            with running(*client, *load, ready="progress") as bench:
                 yield Load(
                     children_of(server.pid),
                     lambda: float(bench.read_until("progress").split()[3]),

@@ -59,7 +59,6 @@ static const struct argp_option option_table[] = {
 };
 
 static const struct argp_option rotation_table[] = {
-    {NULL, 0, NULL, 0, "Recordings in parts:", 0},
     {"rotate", OPTION_ROTATE, "TIME|SIZE", 0,
      "Write -o run.kprof as run.0001.kprof and so on, each whole by itself, such as every 1h or "
      "500MB",

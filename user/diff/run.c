@@ -47,16 +47,35 @@ static uint32_t id_without_object(struct diff_run *run, uint32_t operation)
     return *id;
 }
 
-static void add_to_series(struct diff_run *run, enum timing timing, uint64_t ns, uint32_t flags,
-                          const struct work *work)
+static struct series *latest_series(struct diff_run *run, enum timing timing)
 {
-    uint32_t known = call_work_flags(flags) & (CALL_HAS_BYTES | CALL_HAS_TRAFFIC);
     guint at = model_latest_row(run->model) * TIMING_COUNT + timing;
 
     if (at >= run->series->len)
         g_array_set_size(run->series, at + 1);
-    series_add(&g_array_index(run->series, struct series, at), ns,
-               known ? (double)work_bytes(known, work) : NAN);
+    return &g_array_index(run->series, struct series, at);
+}
+
+static double known_bytes(uint32_t flags, const struct work *work)
+{
+    uint32_t known = call_work_flags(flags) & (CALL_HAS_BYTES | CALL_HAS_TRAFFIC);
+
+    return known ? (double)work_bytes(known, work) : NAN;
+}
+
+static void add_to_series(struct diff_run *run, enum timing timing, uint64_t ns, uint32_t flags,
+                          const struct work *work)
+{
+    series_add(latest_series(run, timing), run->intervals, ns, known_bytes(flags, work));
+}
+
+static void add_sums_to_series(struct diff_run *run, const struct sums_event *sums)
+{
+    struct work work = summed_work(sums);
+
+    if (call_is_timed(sums->total.flags))
+        series_add_sums(latest_series(run, sums->source ? TIMING_DEVICE : TIMING_HOST),
+                        run->intervals, sums, known_bytes(sums->total.flags, &work));
 }
 
 /* A series holds what the model kept, so a verdict is about the calls that the figures are of. */
@@ -78,8 +97,15 @@ static void accept_event(void *self, const struct event *recorded)
         add_to_series(run, TIMING_DEVICE, event.device.duration_ns, event.device.flags,
                       &event.device.work);
         break;
+    case EVENT_SUMS:
+        add_sums_to_series(run, &event.sums);
+        break;
+    case EVENT_INTERVAL:
+        run->intervals++;
+        break;
     case EVENT_SAMPLE:
-        run->longest_period_ns = MAX(run->longest_period_ns, event.sample.period_ns);
+        run->longest_period_ns =
+            MAX(run->longest_period_ns, event.sample.period_ns / MAX(event.sample.summed, 1));
         break;
     case EVENT_OVERHEAD:
         /* A shim's events lack the one, and those of a run without probes the other. */

@@ -14,6 +14,7 @@ struct diff_run {
     const char *path;
     bool is_cut_off;
     bool has_cpu_clock;         /* see replay_has_cpu_clock */
+    uint64_t intervals;         /* of --only-slow, so far */
     uint64_t longest_period_ns; /* of its samples */
 
     /* The rest is run.c's. */

@@ -30,8 +30,10 @@ static void merge_pairs(struct series *series)
     series->stretch_length *= 2;
 }
 
-void series_add(struct series *series, uint64_t ns, double bytes)
+static struct stretch *stretch_for(struct series *series, uint64_t interval)
 {
+    if (interval && interval == series->interval)
+        return stretch_at(series, series->stretches->len - 1);
     if (!series->stretches) {
         series->stretches = g_array_new(FALSE, TRUE, sizeof(struct stretch));
         g_array_set_clear_func(series->stretches, stretch_clear);
@@ -41,14 +43,36 @@ void series_add(struct series *series, uint64_t ns, double bytes)
         merge_pairs(series);
     if (series->count == series->stretch_length * series->stretches->len)
         g_array_set_size(series->stretches, series->stretches->len + 1);
-
-    struct stretch *last = stretch_at(series, series->stretches->len - 1);
     series->count++;
-    stats_add(&last->times, ns);
+    series->interval = interval;
+    return stretch_at(series, series->stretches->len - 1);
+}
+
+static void add_bytes(struct stretch *stretch, double bytes, uint64_t ns)
+{
     if (!isnan(bytes)) {
-        last->bytes += bytes;
-        last->bytes_ns += (double)ns;
+        stretch->bytes += bytes;
+        stretch->bytes_ns += (double)ns;
     }
+}
+
+void series_add(struct series *series, uint64_t interval, uint64_t ns, double bytes)
+{
+    struct stretch *last = stretch_for(series, interval);
+
+    stats_add(&last->times, ns);
+    add_bytes(last, bytes, ns);
+}
+
+void series_add_sums(struct series *series, uint64_t interval, const struct sums_event *sums,
+                     double bytes)
+{
+    struct stretch *last = stretch_for(series, interval);
+    struct stats times = stats_of_sums(sums);
+
+    stats_merge(&last->times, &times);
+    add_bytes(last, bytes, times.total_ns);
+    stats_clear(&times);
 }
 
 void series_clear(struct series *series)

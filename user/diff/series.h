@@ -22,11 +22,17 @@ void stretch_merge(struct stretch *into, const struct stretch *from);
 struct series {
     GArray *stretches; /* of equal length, but for the last */
     uint64_t stretch_length;
-    uint64_t count;
+    uint64_t count;    /* of calls, or of intervals */
+    uint64_t interval; /* the latest */
 };
 
-/* `bytes` is NAN if unknown. */
-void series_add(struct series *series, uint64_t ns, double bytes);
+/*
+ * `bytes` is NAN if unknown. With --only-slow the order within an interval is not known, so all
+ * that have the same `interval` stay together, as one call would. It is 0 otherwise.
+ */
+void series_add(struct series *series, uint64_t interval, uint64_t ns, double bytes);
+void series_add_sums(struct series *series, uint64_t interval, const struct sums_event *sums,
+                     double bytes);
 void series_clear(struct series *series);
 
 /* One of SERIES_PARTS consecutive parts of about equal length. Its `times` need stats_clear. */

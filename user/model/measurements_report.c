@@ -135,8 +135,8 @@ static void warn_of_sums(const struct only_slow_facts *facts, struct report *rep
 
     report_warn(report,
                 "recorded with --only-slow: counts, times and percentiles are of all calls, but "
-                "single calls, the timeline and %s only of those above %s",
-                facts->lost_splits & SPLIT_ORIGIN ? "their stacks and tags" : "their tags", slow);
+                "only those above %s are listed, in the timeline, or have %s",
+                slow, facts->lost_splits & SPLIT_ORIGIN ? "stacks and waits" : "waits");
     if (options->splits & facts->lost_splits)
         report_warn(report,
                     "--by splits off only the calls above %s: quicker ones, CPU samples and "

@@ -22,13 +22,17 @@ struct sum_key {
     uint32_t stack;
     uint32_t label;
     uint32_t tid;
-    uint32_t own[4]; /* from the event's own part */
+    uint32_t own[5]; /* from the event's own part */
 };
 
 struct running_sum {
     struct sum_key key;
     struct event event;
     struct stats times; /* of an EVENT_SUMS */
+    /* Of an EVENT_MEMORY: what came before the latest peak that it knows of. `event` has the rest.
+     */
+    struct memory_event until_peak;
+    uint64_t peaks_seen;
 };
 
 struct summed_thread {
@@ -36,6 +40,11 @@ struct summed_thread {
     uint64_t next_ns; /* where its next sum of periods is laid */
     struct running_sum *latest;
     uint32_t ending; /* the PERIOD_ENDINGS of its latest period */
+};
+
+struct memory_level {
+    uint64_t below_peak_bytes; /* the highest since the sums were last sent */
+    uint64_t peaks;
 };
 
 struct interval_sums {
@@ -47,7 +56,8 @@ struct interval_sums {
     GPtrArray *memory; /* those of them that are of EVENT_MEMORY */
     struct keyed_table threads;
     uint64_t buckets;
-    uint32_t memory_warning; /* label */
+    struct memory_level levels[MEMORY_SPACE_COUNT];
+    bool has_warned_of_peaks;
 };
 
 static guint hash_key(gconstpointer key)
@@ -143,6 +153,8 @@ static void add_timed(struct interval_sums *sums, const struct event *event,
     key.own[1] = call->queue;
     key.own[2] = if_split(sums, SPLIT_SHAPE, call->shape);
     key.own[3] = if_split(sums, SPLIT_TAG, call->tags);
+    /* The typical call's split is that of the calls of about its length (struct split_bands). */
+    key.own[4] = call_has_split(call->flags) ? g_bit_storage(call->duration_ns) : 0;
     struct running_sum *running = sum_at(sums, &key);
     struct sums_event *sum = &running->event.sums;
 
@@ -234,24 +246,46 @@ static void add_period(struct interval_sums *sums, const struct event *event)
     sum->wakeups += period->wakeups;
 }
 
-static void add_memory(struct interval_sums *sums, struct event event)
+static void add_memory_amounts(struct memory_event *sum, const struct memory_event *memory)
 {
-    if (!sums->memory_warning)
-        sums->memory_warning = catalog_keep_label(
-            sums->catalog, "peaks of memory may be too low, as --only-slow keeps the level only at "
-                           "the end of each interval");
-    if (!sums->memory->len)
-        sink_send(&sums->next, &(struct event){EVENT_WARNING, .label = sums->memory_warning,
-                                               .time_ns = event.time_ns});
-    /* A block's release has no stack. */
-    event.stack = 0;
-    event.label = sums->memory_warning;
-    struct memory_event *sum = &sum_of(sums, &event, event.memory.space)->memory;
+    *sum = (struct memory_event){sum->allocations + memory->allocations,
+                                 sum->allocated_bytes + memory->allocated_bytes,
+                                 sum->freed_bytes + memory->freed_bytes, memory->space};
+}
 
-    sum->space = event.memory.space;
-    sum->allocations += event.memory.allocations;
-    sum->allocated_bytes += event.memory.allocated_bytes;
-    sum->freed_bytes += event.memory.freed_bytes;
+static void catch_up_with_peak(const struct interval_sums *sums, struct running_sum *sum)
+{
+    enum memory_space space = sum->key.own[0];
+
+    if (sum->peaks_seen == sums->levels[space].peaks)
+        return;
+    sum->peaks_seen = sums->levels[space].peaks;
+    add_memory_amounts(&sum->until_peak, &sum->event.memory);
+    sum->event.memory = (struct memory_event){.space = space};
+}
+
+static void add_memory(struct interval_sums *sums, const struct event *event)
+{
+    const struct memory_event *memory = &event->memory;
+    struct memory_level *level = &sums->levels[memory->space];
+    struct sum_key key = key_of(sums, event);
+
+    if (memory->space == MEMORY_HEAP && event->operation && !sums->has_warned_of_peaks) {
+        sums->has_warned_of_peaks = true;
+        sink_warn(&sums->next, sums->catalog,
+                  "with --only-slow the peak of the whole heap is exact, but that of an operation "
+                  "may be too low");
+    }
+    key.stack = 0; /* a block's release has none */
+    key.own[0] = memory->space;
+    struct running_sum *sum = sum_at(sums, &key);
+
+    sum->event.memory.space = memory->space;
+    catch_up_with_peak(sums, sum);
+    add_memory_amounts(&sum->event.memory, memory);
+    level->below_peak_bytes += memory->freed_bytes;
+    level->peaks += memory->allocated_bytes > level->below_peak_bytes;
+    level->below_peak_bytes -= MIN(memory->allocated_bytes, level->below_peak_bytes);
 }
 
 static void add_cache(struct cache_event *sum, const struct cache_event *cache)
@@ -308,7 +342,7 @@ bool interval_sums_add(struct interval_sums *sums, const struct event *event)
         add_period(sums, event);
         break;
     case EVENT_MEMORY:
-        add_memory(sums, *event);
+        add_memory(sums, event);
         break;
     case EVENT_CACHE:
         add_cache(&sum_of(sums, event, 0)->cache, &event->cache);
@@ -369,28 +403,38 @@ static void lay_period(const struct interval_sums *sums, struct summed_thread *t
     sink_send(&sums->next, period);
 }
 
-/* Sums that shrink go first, so that no level is seen that the process never had. 0: of all. */
-void interval_sums_send_memory(struct interval_sums *sums, uint32_t process, uint64_t start_ns)
+static void send_memory(struct interval_sums *sums, bool is_until_peak, bool grows,
+                        uint64_t start_ns)
 {
-    for (int grows = 0; grows <= 1; grows++) {
-        for (guint i = 0; i < sums->memory->len; i++) {
-            struct event *event = &((struct running_sum *)sums->memory->pdata[i])->event;
-            struct memory_event *memory = &event->memory;
+    for (guint i = 0; i < sums->memory->len; i++) {
+        struct running_sum *sum = sums->memory->pdata[i];
+        struct memory_event *memory = is_until_peak ? &sum->until_peak : &sum->event.memory;
+        struct event event = sum->event;
 
-            if ((process && event->process != process) ||
-                !(memory->allocations || memory->allocated_bytes || memory->freed_bytes) ||
-                (memory->allocated_bytes > memory->freed_bytes) != grows)
-                continue;
-            event->time_ns = start_ns;
-            sink_send(&sums->next, event);
-            *memory = (struct memory_event){0};
-        }
+        catch_up_with_peak(sums, sum);
+        if (!(memory->allocations || memory->allocated_bytes || memory->freed_bytes) ||
+            (memory->allocated_bytes > memory->freed_bytes) != grows)
+            continue;
+        event.time_ns = start_ns;
+        event.memory = *memory;
+        sink_send(&sums->next, &event);
+        *memory = (struct memory_event){.space = memory->space};
     }
+}
+
+/* Up to the peak, and then the rest. Sums that shrink go first, so that no higher level is seen. */
+void interval_sums_send_memory(struct interval_sums *sums, uint64_t start_ns)
+{
+    for (int is_until_peak = 1; is_until_peak >= 0; is_until_peak--)
+        for (int grows = 0; grows <= 1; grows++)
+            send_memory(sums, is_until_peak, grows, start_ns);
+    for (int space = 0; space < MEMORY_SPACE_COUNT; space++)
+        sums->levels[space].below_peak_bytes = 0;
 }
 
 void interval_sums_send(struct interval_sums *sums, uint64_t start_ns, uint64_t end_ns)
 {
-    interval_sums_send_memory(sums, 0, start_ns);
+    interval_sums_send_memory(sums, start_ns);
     for (guint i = 0; i < sums->all->len; i++) {
         struct running_sum *sum = sums->all->pdata[i];
         struct event *event = &sum->event;

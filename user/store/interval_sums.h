@@ -18,5 +18,5 @@ uint64_t interval_sums_bytes(const struct interval_sums *sums);
 
 /* Sends all, and forgets them. */
 void interval_sums_send(struct interval_sums *sums, uint64_t start_ns, uint64_t end_ns);
-/* What a process held must be known before its exit is. */
-void interval_sums_send_memory(struct interval_sums *sums, uint32_t process, uint64_t start_ns);
+/* Only those of memory: what a process held must be known before its exit is. */
+void interval_sums_send_memory(struct interval_sums *sums, uint64_t start_ns);

@@ -152,7 +152,7 @@ static void accept_event(void *self, const struct event *event)
         only_slow_end_interval(filter, event->time_ns);
         break;
     case EVENT_PROCESS_EXIT:
-        interval_sums_send_memory(filter->sums, event->process, filter->start_ns);
+        interval_sums_send_memory(filter->sums, filter->start_ns);
         break;
     default:
         if (filter->is_summing) {

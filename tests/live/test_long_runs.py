@@ -135,7 +135,9 @@ def test_go_pprof_scrapes_cpu_time_and_waits(tmp_path):
 
 
 def test_scrapes_are_bounded_and_refusals_say_why():
-    with Target(build("recordings/counting.c")) as target, Profiled(target, "-f", "counted") as tool:
+    with Target(build("recordings/counting.c")) as target, Profiled(
+        target, "-f", "counted"
+    ) as tool:
         for query in ["seconds=0", "seconds=601", "seconds=soon", "seconds"]:
             assert tool.status(f"/debug/pprof/profile?{query}")[0] == 400
         clients = [tool.ask_and_wait() for _ in range(8)]

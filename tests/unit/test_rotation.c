@@ -287,16 +287,20 @@ static void a_restart_goes_on_counting_and_keep_deletes_only_parts(void **state 
                       "run.0007.kprof run.0008.kprof run.1.kprof");
 }
 
-static void a_second_run_on_the_same_name_is_refused(void **state G_GNUC_UNUSED)
+static void the_open_part_stops_a_second_run_but_no_reader(void **state G_GNUC_UNUSED)
 {
     g_auto(Script) script = busy_script(1);
-    struct rotation_options options = {.every_ns = 10 * NS_PER_S};
+    struct rotation_options options = {.every_ns = 600 * NS_PER_MS};
     struct rotation *first = rotation_open("run.kprof", script.catalog, &options, NULL);
     g_autoptr(GError) error = NULL;
 
     play_in_parts(&script, first, false, 0, script.events->len);
     assert_null(rotation_open("run.kprof", script.catalog, &options, &error));
-    assert_non_null(strstr(error->message, "run.0001.kprof is being recorded by another run"));
+    assert_non_null(strstr(error->message, "run.0002.kprof is being recorded by another run"));
+    g_auto(Replayed) finished = replay_of("run.*.kprof", REPLAY_EVERYTHING, 0);
+
+    assert_int_equal(finished.report->duration_ns, options.every_ns + 1);
+    assert_non_null(strstr(finished.json, "run.0002.kprof is left out"));
     assert_true(rotation_close(first, false, NULL));
 }
 
@@ -519,7 +523,7 @@ int main(void)
         scratch_test(a_part_stands_alone_and_has_only_its_own_stacks),
         scratch_test(parts_end_at_their_size),
         scratch_test(a_restart_goes_on_counting_and_keep_deletes_only_parts),
-        scratch_test(a_second_run_on_the_same_name_is_refused),
+        scratch_test(the_open_part_stops_a_second_run_but_no_reader),
         scratch_test(a_full_disk_costs_no_finished_part_and_recording_resumes),
         scratch_test(sums_keep_the_figures_and_slow_calls_their_detail),
         scratch_test(rows_are_split_as_when_recording_or_a_warning_says_so),

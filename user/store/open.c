@@ -1,6 +1,5 @@
 #include "store/open.h"
 
-#include "base/place.h"
 #include "store/schema.h"
 
 #include <errno.h>
@@ -124,15 +123,18 @@ static int connect_restricted(struct database *database)
     return result ?: check_columns(connection);
 }
 
-bool database_open(struct database *database, const char *path, GError **error)
+bool database_open(struct database *database, const struct place *place, GError **error)
 {
-    g_autoptr(Place) place = place_to_read(path, error);
-
     *database = (struct database){.fds = {place ? place_read(place, error) : -1, -1, -1}};
     if (!place || database->fds[PART_DATABASE] < 0)
         return false;
+    const char *path = place->path;
+
     if (!vfs_lock(database->fds[PART_DATABASE], F_RDLCK))
-        return fail(error, "%s is still being recorded; stop that run first", path);
+        return fail(error,
+                    "%s is still being recorded; stop that run first, or read the finished parts "
+                    "of one with --rotate",
+                    path);
     for (enum vfs_part part = PART_JOURNAL; part < PART_COUNT; part++)
         database->fds[part] = place_read_beside(place, vfs_endings[part]);
     if (!check_header(database, place, error))

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/place.h"
 #include "store/vfs.h"
 
 struct database {
@@ -11,8 +12,8 @@ struct database {
     int fds[PART_COUNT];
 };
 
-/* Changes nothing on disk. Either way, close it afterwards. */
-bool database_open(struct database *database, const char *path, GError **error);
+/* Changes nothing on disk. It fails for a NULL place. Either way, close it afterwards. */
+bool database_open(struct database *database, const struct place *place, GError **error);
 void database_close(struct database *database);
 
 bool fail_damaged(GError **error, const char *path, const char *detail);

@@ -37,6 +37,15 @@ char *part_files_path(const struct part_files *files, uint64_t number)
     return numbered(files->path, number);
 }
 
+bool is_unfinished_part(const char *path)
+{
+    if (!g_regex_match_simple("\\.[0-9]{4,}(\\.[^./]*)?$", path, G_REGEX_RAW, 0))
+        return false;
+    g_autoptr(Place) place = place_to_read(path, NULL);
+
+    return place && is_being_recorded(place);
+}
+
 /* 0 unless `name` is just what we would call a part of `base`. */
 static uint64_t number_in(const char *name, const char *base)
 {
@@ -50,12 +59,17 @@ static uint64_t number_in(const char *name, const char *base)
     return number <= NUMBER_MAX && g_str_equal(name, ours) ? number : 0;
 }
 
-/* A name proves nothing: run.2024.kprof may be anyone's. A part has its number inside too. */
-static bool is_part(const struct part_files *files, uint64_t number)
+/*
+ * NULL unless that part is there, and may be replaced. A name proves nothing: run.2024.kprof may be
+ * anyone's. A part has its number inside too.
+ */
+static struct place *find_part(const struct part_files *files, uint64_t number)
 {
     g_autofree char *path = part_files_path(files, number);
+    g_autoptr(Place) place =
+        g_file_test(path, G_FILE_TEST_IS_SYMLINK) ? NULL : place_to_write(path, NULL);
 
-    return !g_file_test(path, G_FILE_TEST_IS_SYMLINK) && recording_part_number(path) == number;
+    return place && recording_part_number(place) == number ? g_steal_pointer(&place) : NULL;
 }
 
 static int ascending(const void *left, const void *right)
@@ -94,7 +108,7 @@ bool part_files_find(struct part_files *files, const char *path, uint64_t keep, 
     for (guint i = 0; i < named->len; i++)
         part_files_add(files, g_array_index(named, uint64_t, i));
     g_autofree char *latest_path = part_files_path(files, files->highest);
-    g_autoptr(Place) latest = place_to_read(latest_path, NULL);
+    g_autoptr(Place) latest = place_to_write(latest_path, NULL);
 
     return !latest || !is_being_recorded(latest) ||
            fail(error, "%s is being recorded by another run; choose another name", latest_path);
@@ -125,27 +139,22 @@ uint64_t part_files_next(const struct part_files *files)
 
 void part_files_add(struct part_files *files, uint64_t number)
 {
+    g_autoptr(Place) place = files->keep ? find_part(files, number) : NULL;
+
     files->highest = number;
-    if (files->keep && is_part(files, number))
+    if (place)
         g_array_append_val(files->numbers, number);
 }
 
 bool part_files_prune(struct part_files *files, GError **error)
 {
     while (files->numbers->len > files->keep) {
-        uint64_t number = g_array_index(files->numbers, uint64_t, 0);
-        g_autofree char *path = part_files_path(files, number);
+        /* It may have been moved away since, and its name given to another file. */
+        g_autoptr(Place) place = find_part(files, g_array_index(files->numbers, uint64_t, 0));
 
         g_array_remove_index(files->numbers, 0);
-        /* It may have been moved away since, and its name given to another file. */
-        if (!is_part(files, number))
-            continue;
-        g_autoptr(Place) place = place_to_write(path, error);
-
-        if (!place)
-            return false;
-        if (!recording_delete(place))
-            return fail(error, "--keep: cannot delete %s: %s", path, g_strerror(errno));
+        if (place && !recording_delete(place))
+            return fail(error, "--keep: cannot delete %s: %s", place->path, g_strerror(errno));
     }
     return true;
 }

@@ -16,6 +16,9 @@ struct part_files {
 char *part_path(const char *path, const char *number);
 char *part_files_path(const struct part_files *files, uint64_t number);
 
+/* Whether it is named like a part, and a run is writing it. */
+bool is_unfinished_part(const char *path);
+
 /* Finds the parts of earlier runs. Either way, clear it afterwards. */
 bool part_files_find(struct part_files *files, const char *path, uint64_t keep, GError **error);
 void part_files_clear(struct part_files *files);

@@ -281,13 +281,14 @@ void run_clear(void *run)
 struct recording *recording_open(const char *path, struct catalog *catalog, GError **error)
 {
     g_autoptr(Recording) recording = g_new0(struct recording, 1);
+    g_autoptr(Place) place = place_to_read(path, error);
 
     recording->facts.path = g_strdup(path);
     recording->facts.runs = g_array_new(FALSE, FALSE, sizeof(struct run));
     g_array_set_clear_func(recording->facts.runs, run_clear);
     for (int table = 0; table < TABLE_COUNT; table++)
         recording->ids[table] = g_array_set_size(g_array_new(FALSE, TRUE, sizeof(uint32_t)), 1);
-    if (!database_open(&recording->database, path, error) || !read_facts(recording, error) ||
+    if (!database_open(&recording->database, place, error) || !read_facts(recording, error) ||
         !find_runs(recording, error) || !read_catalog(recording, catalog, error))
         return NULL;
     return g_steal_pointer(&recording);
@@ -310,10 +311,10 @@ const struct recording_facts *recording_facts(const struct recording *recording)
     return &recording->facts;
 }
 
-uint64_t recording_part_number(const char *path)
+uint64_t recording_part_number(const struct place *place)
 {
-    struct recording recording = {.facts.path = path};
-    sqlite3_stmt *row = database_open(&recording.database, path, NULL)
+    struct recording recording = {.facts.path = place->path};
+    sqlite3_stmt *row = database_open(&recording.database, place, NULL)
                             ? prepare(&recording, "SELECT part FROM start_events", NULL)
                             : NULL;
     uint64_t number = row && sqlite3_step(row) == SQLITE_ROW ? sqlite3_column_int64(row, 0) : 0;

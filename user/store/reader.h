@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/place.h"
 #include "event/event.h"
 
 struct recording;
@@ -51,7 +52,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Recording, recording_free)
 const struct recording_facts *recording_facts(const struct recording *recording);
 
 /* The number that --rotate gave the file. 0 for any other file, and one that is being written. */
-uint64_t recording_part_number(const char *path);
+uint64_t recording_part_number(const struct place *place);
 
 /*
  * Sends the run's events as they were recorded. Read each run once: the checksum is judged after

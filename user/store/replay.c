@@ -4,12 +4,14 @@
 #include "event/period.h"
 #include "store/joining.h"
 #include "store/open.h"
+#include "store/part_files.h"
 #include "store/selection.h"
 
 struct replay {
     struct catalog *catalog;
     GPtrArray *recordings;
-    GPtrArray *runs; /* struct joined_run, earliest first */
+    GPtrArray *runs;       /* struct joined_run, earliest first */
+    GPtrArray *unfinished; /* the paths of parts that were left out */
 };
 
 /* What all runs have let through. */
@@ -49,7 +51,13 @@ struct replay *replay_open(char *const *paths, struct catalog *catalog, GError *
     replay->catalog = catalog;
     replay->recordings = g_ptr_array_new_with_free_func((GDestroyNotify)recording_free);
     replay->runs = g_ptr_array_new_with_free_func(joined_run_free);
+    replay->unfinished = g_ptr_array_new_with_free_func(g_free);
     for (; *paths; paths++) {
+        /* A shell's pattern for the parts of a run takes in the one that is being written. */
+        if ((paths[1] || replay->recordings->len) && is_unfinished_part(*paths)) {
+            g_ptr_array_add(replay->unfinished, g_strdup(*paths));
+            continue;
+        }
         struct recording *recording = recording_open(*paths, catalog, error);
 
         if (!recording)
@@ -69,6 +77,7 @@ void replay_free(struct replay *replay)
 {
     if (!replay)
         return;
+    g_ptr_array_unref(replay->unfinished);
     g_ptr_array_unref(replay->runs);
     g_ptr_array_unref(replay->recordings);
     g_free(replay);
@@ -363,6 +372,9 @@ bool replay_send(struct replay *replay, const struct replay_filter *filter, stru
         return fail(error, "nothing was being recorded at that time; the recording ends after %s",
                     length);
     }
+    for (guint i = 0; i < replay->unfinished->len; i++)
+        sink_warn(&sink, replay->catalog, "%s is left out, as it is still being recorded",
+                  (const char *)replay->unfinished->pdata[i]);
     if (*narrowing)
         sink_warn(&sink, replay->catalog,
                   passed.measurements || (passed.periods_ns && !has_names)

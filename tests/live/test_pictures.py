@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 
 import pytest
 from browser import Browser
+from flame_page import flame_rows, point_at
 from harness import (
     FIXTURES,
     PYTHON,
@@ -20,10 +21,9 @@ from harness import (
     trace_attached,
     trace_command,
 )
-from selenium.webdriver import ActionChains, Keys
+from selenium.webdriver import Keys
 
 SVG = "{http://www.w3.org/2000/svg}"
-ROW_HEIGHT = 19
 WAITS = FIXTURES / "recordings" / "version5.kprof"
 # What the target calls its markers, and how an output shows that.
 HOSTILE = {
@@ -264,6 +264,11 @@ def test_svg_zooms_and_searches(browser, shop):
     assert box.get_dom_attribute("width") == "100%"
     assert "a;b" in browser.texts("#boxes .hidden text")
     assert "slow" not in browser.texts("#boxes .hidden text")
+    opacities = """return [...document.querySelectorAll(".caller, .caller text")]
+        .flatMap((e) => [getComputedStyle(e).opacity, getComputedStyle(e).fillOpacity])"""
+    assert set(browser.execute_script(opacities)) == {"1"}
+    browser.one("#reset").click()
+    assert browser.texts("#boxes .hidden") == [] and browser.texts("#reset") == [""]
 
     browser.one("#search").click()
     browser.switch_to.alert.send_keys("SLOW")
@@ -283,23 +288,6 @@ def table(browser, section):
         f"#{section} td:first-child",
     )
     return {name: dict(zip(headings, row)) for name, row in zip(names, rows)}
-
-
-def point_at(browser, share, depth, click=False):
-    """Returns the name and the figures that the flame graph's tooltip shows there."""
-    canvas = browser.one("#flame canvas")
-    browser.execute_script("arguments[0].scrollIntoView({block: 'center'})", canvas)
-    x = (share - 0.5) * canvas.size["width"]
-    y = (depth + 0.5) * ROW_HEIGHT - canvas.size["height"] / 2
-    ActionChains(browser, duration=0).move_to_element_with_offset(canvas, x, y).perform()
-    shown = browser.one(".tooltip").text.split("\n")
-    if click:
-        ActionChains(browser, duration=0).click().perform()
-    return shown
-
-
-def flame_rows(browser):
-    return browser.one("#flame canvas").size["height"] // ROW_HEIGHT
 
 
 def test_page_shows_names_and_warnings_as_text(browser, shop):
@@ -390,7 +378,7 @@ def test_page_explains_slow_calls_and_keeps_idle_waits_aside(browser, waits):
     assert "without their idle waits" in table(browser, "threads")
     assert browser.texts("#flame .switch button") == ["Time", "Calls", "CPU", "Wait", "Wall"]
     browser.one("#flame input[type=search]").send_keys("await_work")
-    assert browser.one(".matched").text == "No match"
+    assert browser.one(".matched").text == "No match in this view"
     assert "of idle waits" in browser.one("#flame .hint").text
     browser.one("#flame .choice").click()
     assert browser.one(".matched").text.startswith("Matches")

@@ -2,7 +2,7 @@
 
 # Scripts, styles and pages go into the binary: each becomes a list of bytes to #include.
 
-EMBEDDED := $(wildcard $(addprefix user/output/*/*.,html css js))
+EMBEDDED := $(wildcard $(addprefix user/output/*/*.,html css js) $(addprefix user/diff/*.,css js))
 GENERATED += $(EMBEDDED:user/%=build/generated/%.inc)
 
 build/generated/%.inc: user/%

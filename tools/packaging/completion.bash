@@ -22,7 +22,7 @@ _kprof_bpf_value() {
     case $1 in
     --format)
         if [[ $command == diff ]]; then
-            _kprof_bpf_words 'text json svg'
+            _kprof_bpf_words 'text json html svg'
         elif [[ $command == peak ]]; then
             _kprof_bpf_words 'text json'
         else

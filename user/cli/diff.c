@@ -4,6 +4,7 @@
 #include "cli/output_options.h"
 #include "cli/values.h"
 #include "diff/gate.h"
+#include "diff/stacks.h"
 #include "output/destination.h"
 #include "store/replay.h"
 
@@ -42,8 +43,9 @@ struct diff_options {
 static const struct argp_option option_table[] = {
     {"old", OPTION_OLD, "FILE...", 0, "Runs of the old side; with several, noise is measured", 0},
     {"new", OPTION_NEW, "FILE...", 0, "Runs of the new side", 0},
-    {"output", 'o', "FILE", 0, "Also write FILE: .txt, .json, or .svg for a flame graph", 0},
-    {"format", OPTION_FORMAT, "NAME", 0, "The format of standard output: text, json, svg", 0},
+    {"output", 'o', "FILE", 0,
+     "Also write FILE: .txt, .json, .html, or .svg for only a flame graph", 0},
+    {"format", OPTION_FORMAT, "NAME", 0, "The format of standard output: text, json, html, svg", 0},
     {"weight", OPTION_WEIGHT, "WHAT", 0, "A stack's width: " WEIGHT_WORDS, 0},
     {"normalize", OPTION_NORMALIZE, NULL, 0,
      "Scale the flame graph's old run to the new one's total, for runs of unequal length", 0},
@@ -70,6 +72,8 @@ static diff_writer *writer_of(const struct format *format)
         return diff_write_text;
     if (format == format_named("json"))
         return diff_write_json;
+    if (format == format_named("html"))
+        return diff_write_html;
     return format == format_named("svg") ? diff_write_svg : NULL;
 }
 
@@ -110,7 +114,7 @@ static void check_options(const struct diff_options *options, unsigned bare_path
         const struct format *format = format_of_path(path);
 
         if (format ? !writer_of(format) : !options->output->format && !path_is_stream(path))
-            refuse_usage("-o %s: diff writes .txt, .json and .svg", path);
+            refuse_usage("-o %s: diff writes .txt, .json, .html and .svg", path);
     }
 }
 
@@ -133,7 +137,8 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     case OPTION_FORMAT:
         options->output->format = format_named(text);
         if (!writer_of(options->output->format))
-            refuse_usage("--format: diff has no format '%s'; choose from text, json, svg", text);
+            refuse_usage("--format: diff has no format '%s'; choose from text, json, html, svg",
+                         text);
         break;
     case OPTION_WEIGHT:
         options->style.weight = weight_value(text);

@@ -402,3 +402,16 @@ char *diff_side_title(const struct comparison *comparison, int side)
     return runs->len > 1 ? g_strdup_printf("%s and %u more", path, runs->len - 1)
                          : g_steal_pointer(&path);
 }
+
+char *diff_title(const struct comparison *comparison)
+{
+    g_autofree char *old = diff_side_title(comparison, SIDE_OLD);
+    g_autofree char *new = diff_side_title(comparison, SIDE_NEW);
+
+    return g_strjoin(" → ", old, new, NULL);
+}
+
+bool comparison_has_several_runs(const struct comparison *comparison)
+{
+    return comparison->runs[SIDE_OLD]->len + comparison->runs[SIDE_NEW]->len > 2;
+}

@@ -53,6 +53,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Comparison, comparison_free)
 struct report *comparison_report(const struct comparison *comparison, int side, guint run);
 /* The median of the side's runs. */
 double comparison_duration_ns(const struct comparison *comparison, int side);
+/* On either side, so that the noise between runs is measured. */
+bool comparison_has_several_runs(const struct comparison *comparison);
 
 /* NULL for VERDICT_NONE. */
 const char *verdict_name(enum verdict verdict);
@@ -69,9 +71,9 @@ struct diff_style {
 typedef void diff_writer(FILE *out, const struct comparison *comparison,
                          const struct diff_style *style);
 
-diff_writer diff_write_text, diff_write_json, diff_write_svg;
+diff_writer diff_write_text, diff_write_json, diff_write_svg, diff_write_html;
 
-/* A sentence if a run lacks the weight: all of the others' would pass for a change. Else NULL. */
-char *diff_why_empty(const struct comparison *comparison, enum weight weight);
 /* The side's first file, and how many more it has. */
 char *diff_side_title(const struct comparison *comparison, int side);
+/* "OLD → NEW". */
+char *diff_title(const struct comparison *comparison);

@@ -138,7 +138,6 @@ static void fill_frames(GArray *frames, const struct line_texts *texts, const st
     } else if (line->kind == LINE_RUNNABLE) {
         append_note(frames, "[runnable]");
     }
-    without_plumbing(report, frames);
 }
 
 static uint64_t weight_of(const struct weighted_stack *stack, enum weight weight,
@@ -159,8 +158,10 @@ static uint64_t weight_of(const struct weighted_stack *stack, enum weight weight
     return kind == LINE_BLOCKED ? stack->blocked_ns : stack->runnable_ns;
 }
 
-void flames_walk(const struct report *report, enum weight weight, flame_visitor *visit, void *data)
+static void walk(const struct report *report, enum weight weight, bool keeps_plumbing,
+                 flame_visitor *visit, void *data)
 {
+    g_autoptr(GArray) marks = g_array_new(FALSE, FALSE, sizeof(bool));
     g_autoptr(GArray) frames = g_array_new(FALSE, FALSE, sizeof(struct frame));
     g_autoptr(GString) root = g_string_new(NULL);
     g_autoptr(GString) thread = g_string_new(NULL);
@@ -179,11 +180,30 @@ void flames_walk(const struct report *report, enum weight weight, flame_visitor 
             if (!line.weight)
                 continue;
             fill_frames(frames, &(struct line_texts){root, thread, state}, report, &line);
+            if (keeps_plumbing) {
+                g_array_set_size(marks, frames->len);
+                mark_all_plumbing(frames, stack_start_depth(report->catalog, stack->stack),
+                                  (bool *)marks->data);
+                line.is_plumbing = (const bool *)marks->data;
+            } else {
+                without_plumbing(report, frames);
+            }
             line.frames = (const struct frame *)frames->data;
             line.depth = frames->len;
             visit(&line, data);
         }
     }
+}
+
+void flames_walk(const struct report *report, enum weight weight, flame_visitor *visit, void *data)
+{
+    walk(report, weight, false, visit, data);
+}
+
+void flames_walk_with_plumbing(const struct report *report, enum weight weight,
+                               flame_visitor *visit, void *data)
+{
+    walk(report, weight, true, visit, data);
 }
 
 void frame_append_label(GString *text, const struct frame *frame)

@@ -35,6 +35,7 @@ struct flame_line {
      */
     const struct frame *frames;
     size_t depth;
+    const bool *is_plumbing; /* for each frame; NULL unless the walk keeps the plumbing */
     enum line_kind kind;
     uint64_t weight; /* above 0 */
 };
@@ -43,6 +44,8 @@ typedef void flame_visitor(const struct flame_line *line, void *data);
 
 /* Two lines may read the same; their weights then add up. */
 void flames_walk(const struct report *report, enum weight weight, flame_visitor *visit, void *data);
+void flames_walk_with_plumbing(const struct report *report, enum weight weight,
+                               flame_visitor *visit, void *data);
 
 /* Any but WEIGHT_DEFAULT comes back as it is. */
 enum weight flames_choose_weight(const struct report *report, enum weight weight);

@@ -8,29 +8,6 @@
 /* More would push the Python frames out of the line. */
 #define EXTENSION_FRAMES 2
 
-static bool is_in_c_library(const struct frame *frame)
-{
-    return frame->kind == FRAME_NATIVE &&
-           (g_str_has_prefix(frame->file, "libc.so") || g_str_equal(frame->file, "[vdso]"));
-}
-
-/* A program's entry has no name if it is stripped, but is then the caller of the C library. */
-uint32_t stack_start(const struct catalog *catalog, uint32_t stack)
-{
-    uint32_t start = 0;
-
-    for (; stack; stack = catalog_stack(catalog, stack)->callers) {
-        const struct stack *level = catalog_stack(catalog, stack);
-        const struct frame *frame = catalog_frame(catalog, level->frame);
-        bool is_entry = !level->callers && (start || g_str_equal(frame->name, "_start"));
-
-        if (frame->kind == FRAME_NOTE)
-            return 0;
-        start = is_entry || is_in_c_library(frame) ? start ?: stack : 0;
-    }
-    return start;
-}
-
 static bool is_extension_function(const struct frame *frame)
 {
     return is_extension_frame(frame) && !frame->is_inlined && frame->name[0] != '[' &&
@@ -49,7 +26,6 @@ GArray *telling_frames(const struct catalog *catalog, uint32_t stack, uint32_t p
 {
     GArray *frames = caller_frames(catalog, stack, parent);
     struct frame *all = (struct frame *)frames->data;
-    g_autoptr(GArray) start = catalog_stack_frames(catalog, stack_start(catalog, stack));
     guint extension = innermost_of_extension(all, frames->len);
     bool has_python = false;
     bool was_in_library = false;
@@ -57,7 +33,7 @@ GArray *telling_frames(const struct catalog *catalog, uint32_t stack, uint32_t p
 
     for (guint i = 0; i < frames->len; i++)
         has_python |= all[i].kind == FRAME_PYTHON;
-    for (guint i = start->len; i < frames->len; i++) {
+    for (guint i = stack_start_depth(catalog, stack); i < frames->len; i++) {
         bool is_inner = was_in_library && is_in_c_library(&all[i]);
         bool is_under_python = has_python && all[i].kind == FRAME_NATIVE &&
                                (i < extension || !is_extension_function(&all[i]));

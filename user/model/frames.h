@@ -3,9 +3,6 @@
 
 #include "event/catalog.h"
 
-/* The outer part of the stack, by which every thread starts; 0 if it has none. */
-uint32_t stack_start(const struct catalog *catalog, uint32_t stack);
-
 /*
  * The callers (struct frame) that say most in a line of text, outermost first. Python frames stand
  * for the native frames among them, but for the innermost named functions of an extension. A

@@ -21,6 +21,35 @@ static const char *const passing_on[] = {
     "+0x",
 };
 
+/* How the functions begin by which other runtimes only start a thread or pass a call on. */
+static const char *const trampolines[] = {
+    "execute_native_thread_routine",
+    "std::thread::_",
+    "std::_Function_handler<",
+    "std::function<",
+    "std::__invoke",
+    "pybind11::cpp_function::",
+    "pybind11::detail::argument_loader<",
+    "c10::Dispatcher::",
+    "c10::KernelFunction::",
+    "c10::impl::wrap_kernel_functor",
+    "ffi_call",
+    "runtime.goexit",
+    "runtime.main",
+    "std::rt::lang_start",
+    "std::panic::catch_unwind",
+    "std::panicking::try",
+    "std::panicking::catch_unwind",
+    "std::sys::backtrace::__rust_begin_short_backtrace",
+    "std::sys_common::backtrace::__rust_begin_short_backtrace",
+    "std::thread::Builder::spawn_unchecked",
+    "core::ops::function::",
+    "Builtins_InterpreterEntryTrampoline",
+    "Builtins_JSEntry",
+    "v8::internal::Execution::",
+    "JavaCalls::call",
+};
+
 /* What the interpreter calls for its own work. */
 static const char *const system_files[] = {"libc.so", "libm.so", "libpthread.so", "ld-", "[vdso]"};
 
@@ -43,6 +72,38 @@ static bool is_in_system(const struct frame *frame)
 bool is_extension_frame(const struct frame *frame)
 {
     return frame->kind == FRAME_NATIVE && !is_interpreter_frame(frame) && !is_in_system(frame);
+}
+
+bool is_in_c_library(const struct frame *frame)
+{
+    return frame->kind == FRAME_NATIVE &&
+           (g_str_has_prefix(frame->file, "libc.so") || g_str_equal(frame->file, "[vdso]"));
+}
+
+/* A program's entry has no name if it is stripped, but is then the caller of the C library. */
+uint32_t stack_start(const struct catalog *catalog, uint32_t stack)
+{
+    uint32_t start = 0;
+
+    for (; stack; stack = catalog_stack(catalog, stack)->callers) {
+        const struct stack *level = catalog_stack(catalog, stack);
+        const struct frame *frame = catalog_frame(catalog, level->frame);
+        bool is_entry = !level->callers && (start || g_str_equal(frame->name, "_start"));
+
+        if (frame->kind == FRAME_NOTE)
+            return 0;
+        start = is_entry || is_in_c_library(frame) ? start ?: stack : 0;
+    }
+    return start;
+}
+
+guint stack_start_depth(const struct catalog *catalog, uint32_t stack)
+{
+    guint depth = 0;
+
+    for (stack = stack_start(catalog, stack); stack; stack = catalog_stack(catalog, stack)->callers)
+        depth++;
+    return depth;
 }
 
 /* Without Python frames, as at the start or in an unknown version, the native ones are all. */
@@ -69,22 +130,61 @@ bool is_next_plumbing(struct plumbing *pass, const struct frame *frame)
     return false;
 }
 
-GArray *without_plumbing(const struct report *report, GArray *frames)
+static void mark_interpreter(const GArray *frames, bool *marks)
 {
-    struct frame *all = (struct frame *)frames->data;
+    const struct frame *all = (const struct frame *)frames->data;
     struct plumbing pass = {0};
     guint outermost = 0;
-    guint kept = frames->len;
 
-    for (guint i = 0; !report->options.interpreter_frames && i < frames->len; i++)
+    for (guint i = 0; i < frames->len; i++)
         pass.is_hidden |= all[i].kind == FRAME_PYTHON;
-    if (!pass.is_hidden)
-        return frames;
     /* The program's entry stays, as the root that the stacks without Python frames have too. */
-    while (all[outermost].kind == FRAME_NOTE && !g_str_equal(all[outermost].name, "[cut]"))
+    while (pass.is_hidden && all[outermost].kind == FRAME_NOTE &&
+           !g_str_equal(all[outermost].name, "[cut]"))
         outermost++;
     for (guint i = frames->len; i-- > 0;)
-        if (!is_next_plumbing(&pass, &all[i]) || i == outermost)
-            all[--kept] = all[i];
-    return g_array_remove_range(frames, 0, kept);
+        marks[i] = is_next_plumbing(&pass, &all[i]) && i != outermost;
+}
+
+GArray *without_plumbing(const struct report *report, GArray *frames)
+{
+    if (report->options.interpreter_frames)
+        return frames;
+    struct frame *all = (struct frame *)frames->data;
+    g_autofree bool *marks = g_new(bool, frames->len);
+    guint kept = 0;
+
+    mark_interpreter(frames, marks);
+    for (guint i = 0; i < frames->len; i++)
+        if (!marks[i])
+            all[kept++] = all[i];
+    return g_array_set_size(frames, kept);
+}
+
+static bool is_trampoline(const struct frame *frame)
+{
+    if (frame->kind == FRAME_PYTHON)
+        return g_str_has_prefix(frame->file, "<frozen importlib") ||
+               g_str_equal(frame->file, "<frozen runpy>") ||
+               g_str_has_suffix(frame->file, "/runpy.py") ||
+               (g_str_has_suffix(frame->file, "/threading.py") &&
+                strstr(frame->name, "_bootstrap"));
+    for (size_t i = 0; frame->kind == FRAME_NATIVE && i < G_N_ELEMENTS(trampolines); i++)
+        if (g_str_has_prefix(frame->name, trampolines[i]))
+            return true;
+    return false;
+}
+
+void mark_all_plumbing(const GArray *frames, guint start_frames, bool *marks)
+{
+    const struct frame *all = (const struct frame *)frames->data;
+    guint innermost = frames->len;
+
+    while (innermost &&
+           (all[--innermost].kind == FRAME_NOTE || all[innermost].kind == FRAME_KERNEL))
+        continue;
+    mark_interpreter(frames, marks);
+    for (guint i = 0, code = 0; i < innermost; i++)
+        if (all[i].kind != FRAME_NOTE)
+            marks[i] |= code++ < start_frames || is_trampoline(&all[i]);
 }

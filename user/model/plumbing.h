@@ -23,5 +23,17 @@ bool is_next_plumbing(struct plumbing *pass, const struct frame *frame);
 /* Removes it from `frames` (struct frame, outermost first), and returns them. */
 GArray *without_plumbing(const struct report *report, GArray *frames);
 
+/*
+ * For a view that can show it again, and so dares to hide more: marks the plumbing of other
+ * runtimes too, and the outermost `start_frames`, by which every thread starts. `marks` has one for
+ * each frame.
+ */
+void mark_all_plumbing(const GArray *frames, guint start_frames, bool *marks);
+
 /* Among Python's frames: whether it is of an extension, or of a library that one uses. */
 bool is_extension_frame(const struct frame *frame);
+bool is_in_c_library(const struct frame *frame);
+
+/* The outer part of the stack, by which every thread starts; 0 if it has none. */
+uint32_t stack_start(const struct catalog *catalog, uint32_t stack);
+guint stack_start_depth(const struct catalog *catalog, uint32_t stack);

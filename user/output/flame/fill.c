@@ -27,6 +27,8 @@ static enum flame_kind kind_at(const struct filling *filling, const struct flame
         [FRAME_NOTE] = FLAME_PLAIN,    [FRAME_KERNEL] = FLAME_LINUX,
     };
 
+    if (line->is_plumbing && line->is_plumbing[depth])
+        return FLAME_PLUMBING;
     if (depth + 1 == line->depth && line->kind >= LINE_BLOCKED)
         return line->kind == LINE_BLOCKED ? FLAME_BLOCKED : FLAME_RUNNABLE;
     if (!line->source->operation || depth + 1 < line->depth)
@@ -64,7 +66,10 @@ static void add_lines(struct filling filling, enum weight weight)
     g_autoptr(GString) label = filling.label = g_string_new(NULL);
 
     filling.is_time = flames_choose_weight(filling.report, weight) == WEIGHT_TIME;
-    flames_walk(filling.report, weight, add_line, &filling);
+    if (flame_tree_has_plumbing(filling.tree))
+        flames_walk_with_plumbing(filling.report, weight, add_line, &filling);
+    else
+        flames_walk(filling.report, weight, add_line, &filling);
 }
 
 void flame_tree_add_report(struct flame_tree *tree, const struct report *report, enum weight weight,

@@ -22,6 +22,7 @@ enum flame_kind {
     FLAME_KERNEL,
     FLAME_RUNNABLE,
     FLAME_BLOCKED,
+    FLAME_PLUMBING, /* stays apart from the same name of another kind */
     FLAME_KIND_COUNT,
 };
 
@@ -44,6 +45,9 @@ struct flame_box {
 struct flame_tree;
 
 struct flame_tree *flame_tree_new(void);
+/* For the page, which can hide it: the runtimes' plumbing gets boxes of FLAME_PLUMBING. */
+struct flame_tree *flame_tree_new_with_plumbing(void);
+bool flame_tree_has_plumbing(const struct flame_tree *tree);
 void flame_tree_free(struct flame_tree *tree);
 typedef struct flame_tree FlameTree;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(FlameTree, flame_tree_free)

@@ -19,6 +19,7 @@ static const struct {
     [FLAME_KERNEL] = {"GPU kernel", 0xade69a, 0x7bd38d},
     [FLAME_RUNNABLE] = {"waiting for a CPU", 0xf7ec55, 0xf2e53f},
     [FLAME_BLOCKED] = {"blocked", 0x9fa6f0, 0x8f97ea},
+    [FLAME_PLUMBING] = {"runtime plumbing", 0xe9e4da, 0xded8cc},
 };
 
 static uint32_t blend(uint32_t from, uint32_t to, double share)

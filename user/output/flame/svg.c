@@ -175,6 +175,7 @@ static void write_header(const struct drawing *drawing)
                   "<text id=\"title\" x=\"1%%\" y=\"28\">%s</text>\n"
                   "<text class=\"note\" x=\"1%%\" y=\"48\">%s</text>\n"
                   "<text id=\"search\" x=\"99%%\" y=\"28\"/>\n"
+                  "<text id=\"reset\" x=\"99%%\" y=\"70\"/>\n"
                   "<text class=\"note\" x=\"1%%\" y=\"70\">",
                   drawing->style->title, drawing->style->subtitle);
     if (drawing->style->is_differential) {

@@ -4,6 +4,7 @@ const NARROWEST_TEXT_PERCENT = 2;
 // Positions are written with five decimals.
 const ROUNDING = 1e-4;
 const searchButton = document.getElementById("search");
+const resetButton = document.getElementById("reset");
 const boxes = Array.from(document.getElementById("boxes").children, (element) => ({
   element,
   name: element.lastElementChild.textContent.toLowerCase(),
@@ -21,6 +22,7 @@ function contains(outer, inner) {
 }
 
 function zoom(focus) {
+  resetButton.textContent = focus === boxes[0] ? "" : "Reset zoom (Esc)";
   for (const box of boxes) {
     const isCaller = box !== focus && contains(box, focus);
     const left = isCaller ? 0 : ((box.left - focus.left) / focus.width) * 100;
@@ -55,6 +57,7 @@ function askForSearch() {
 document.documentElement.setAttribute("width", "100%");
 search("");
 searchButton.addEventListener("click", askForSearch);
+resetButton.addEventListener("click", () => zoom(boxes[0]));
 for (const box of boxes) box.element.addEventListener("click", () => zoom(box));
 window.addEventListener("keydown", (event) => {
   if (event.key === "/") {

@@ -8,6 +8,7 @@ struct flame_tree {
     struct flame_box root;
     GHashTable *boxes;
     GHashTable *labels_by_name;
+    GHashTable *plumbing_by_name; /* or NULL */
     GPtrArray *labels;
     GStringChunk *names;
 };
@@ -30,7 +31,8 @@ static gboolean boxes_equal(gconstpointer left, gconstpointer right)
 static const struct flame_label *find_label(struct flame_tree *tree, const char *name,
                                             enum flame_kind kind)
 {
-    struct flame_label *label = g_hash_table_lookup(tree->labels_by_name, name);
+    GHashTable *by_name = kind == FLAME_PLUMBING ? tree->plumbing_by_name : tree->labels_by_name;
+    struct flame_label *label = g_hash_table_lookup(by_name, name);
 
     if (!label) {
         char *copy = g_string_chunk_insert(tree->names, name);
@@ -38,7 +40,7 @@ static const struct flame_label *find_label(struct flame_tree *tree, const char 
         label = g_new(struct flame_label, 1);
         *label = (struct flame_label){copy, kind, tree->labels->len};
         g_ptr_array_add(tree->labels, label);
-        g_hash_table_insert(tree->labels_by_name, copy, label);
+        g_hash_table_insert(by_name, copy, label);
     }
     label->kind = MAX(label->kind, kind);
     return label;
@@ -56,8 +58,22 @@ struct flame_tree *flame_tree_new(void)
     return tree;
 }
 
+struct flame_tree *flame_tree_new_with_plumbing(void)
+{
+    struct flame_tree *tree = flame_tree_new();
+
+    tree->plumbing_by_name = g_hash_table_new(g_str_hash, g_str_equal);
+    return tree;
+}
+
+bool flame_tree_has_plumbing(const struct flame_tree *tree)
+{
+    return tree->plumbing_by_name;
+}
+
 void flame_tree_free(struct flame_tree *tree)
 {
+    g_clear_pointer(&tree->plumbing_by_name, g_hash_table_destroy);
     g_hash_table_destroy(tree->boxes);
     g_hash_table_destroy(tree->labels_by_name);
     g_ptr_array_unref(tree->labels);

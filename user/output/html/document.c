@@ -12,9 +12,19 @@ static const char style_sheet[] = {
 #include "output/html/page.css.inc"
 };
 
+static const char flame_style_sheet[] = {
+#include "output/html/flame.css.inc"
+};
+
 static const char *const common_scripts[] = {
     (const char[]){
 #include "output/html/widgets.js.inc"
+    },
+    (const char[]){
+#include "output/html/flame_tree.js.inc"
+    },
+    (const char[]){
+#include "output/html/flame_canvas.js.inc"
     },
     (const char[]){
 #include "output/html/flame.js.inc"
@@ -52,6 +62,7 @@ struct json *document_begin(FILE *out, const char *style)
 {
     copy_up_to(out, page, "{{style}}");
     fputs(style_sheet, out);
+    fputs(flame_style_sheet, out);
     fputs(style ?: "", out);
     copy_up_to(out, after("{{style}}"), "{{data}}");
     struct json *json = json_new(out, JSON_IN_HTML);

@@ -1,12 +1,8 @@
-// The flame graph, on a canvas. Boxes are indexes into flat arrays in depth-first order, and a box
-// too narrow to see is skipped with all below it, so drawing costs by pixels and not by stacks.
+// The flame graph's section: its weights, views and search.
 
-const ROW_HEIGHT = 19;
-const NARROWEST_BOX = 1.5;
-const NARROWEST_TEXT = 26;
 const MATCH_COLOR = "#e879f9";
-const CROWD_COLOR = "#9aa5b866";
-const HOW_TO_ZOOM = "Click a box to zoom, Esc to go back.";
+const HOW_TO_ZOOM =
+  "Click a box to zoom, or tap it twice. Arrow keys move, Enter zooms, and Esc goes back.";
 const WEIGHTS = {
   time: { title: "Time", format: show.time },
   calls: { title: "Calls", format: show.calls },
@@ -18,231 +14,231 @@ const WEIGHTS = {
 // If all else is less than this share of the run, as in a hang, the idle waits are the answer.
 const NEXT_TO_NOTHING = 0.01;
 
-class FlameTree {
-  constructor({ names, colors, labels, depths }) {
-    Object.assign(this, { names, colors, labels, depths, size: depths.length });
-    this.parents = new Int32Array(this.size);
-    this.ends = new Int32Array(this.size); // the first box after its descendants
-    const open = [];
-    depths.forEach((depth, box) => {
-      open[depth] = box;
-      this.parents[box] = depth ? open[depth - 1] : -1;
-      this.ends[box] = box + 1;
-    });
-    this.upwards(
-      (parent, box) => (this.ends[parent] = Math.max(this.ends[parent], this.ends[box])),
-    );
-  }
+function choice(name, title, change) {
+  const box = element("input", { type: "checkbox", name, change });
+  return Object.assign(box, { label: element("label", { class: "choice" }, box, title) });
+}
 
-  upwards(visit) {
-    for (let box = this.size - 1; box > 0; box--) visit(this.parents[box], box);
-  }
-
-  name(box) {
-    return this.names[this.labels[box]];
-  }
-
-  weigh(selfWeights) {
-    this.selves = selfWeights;
-    this.totals = Float64Array.from(selfWeights);
-    this.upwards((parent, box) => (this.totals[parent] += this.totals[box]));
-  }
-
-  // Returns the outermost matches, so that their weights add up.
-  search(text) {
-    const found = [];
-    this.matchingLabels = this.names.map(
-      (name) => text !== "" && name.toLowerCase().includes(text),
-    );
-    this.holdsMatch = new Uint8Array(this.size);
-    for (let box = 0; box < this.size; ) {
-      const matches = this.totals[box] > 0 && this.matchingLabels[this.labels[box]];
-      if (matches) found.push(box);
-      this.holdsMatch[box] = matches;
-      box = matches ? this.ends[box] : box + 1;
-    }
-    this.upwards((parent, box) => (this.holdsMatch[parent] |= this.holdsMatch[box]));
-    return found;
-  }
-
-  // Rectangles {box, depth, x, width}. Neighbours too narrow to draw make one, with a `crowd` count.
-  layOut(focus, width) {
-    const rectangles = [];
-    const scale = width / this.totals[focus];
-    const lefts = { [this.depths[focus]]: 0 };
-    let crowd = null;
-    for (let box = this.parents[focus]; box >= 0; box = this.parents[box])
-      rectangles.push({ box, depth: this.depths[box], x: 0, width, isCaller: true });
-    for (let box = focus; box < this.ends[focus]; ) {
-      const depth = this.depths[box];
-      const x = lefts[depth];
-      const span = this.totals[box] * scale;
-      lefts[depth] += span;
-      if (span >= NARROWEST_BOX) {
-        rectangles.push({ box: box++, depth, x, width: span });
-        lefts[depth + 1] = x;
-        crowd = null;
-        continue;
-      }
-      if (span > 0) {
-        if (crowd?.depth !== depth || crowd.width >= NARROWEST_BOX)
-          rectangles.push((crowd = { box, depth, x, width: 0, crowd: 0 }));
-        if (this.totals[box] > this.totals[crowd.box]) crowd.box = box;
-        crowd.holdsMatch ||= this.holdsMatch[box];
-        crowd.width += span;
-        crowd.crowd++;
-      }
-      box = this.ends[box];
-    }
-    return rectangles;
-  }
+function changeInWords(before, after, format) {
+  const percent = (after / before - 1) * 100;
+  const change = `${percent < 0 ? "" : "+"}${percent.toFixed(1)}%`;
+  return `${format(before)} → ${format(after)}, ${!before ? "new" : !after ? "gone" : change}`;
 }
 
 class FlameGraph {
-  constructor(flame, duration_ns) {
-    this.tree = new FlameTree(flame);
+  // `note` adds to what the width means.
+  constructor(flame, duration_ns, note = "") {
+    Object.assign(this, { flame, duration_ns, note, query: "", focus: 0, range: null });
+    this.whole = new FlameTree(flame.labels, flame.depths);
+    this.views = {};
     this.idleBoxes = new Set(flame.idle_boxes);
-    this.duration_ns = duration_ns;
-    const change = () => this.weigh(this.weight, this.withIdle.checked);
-    this.withIdle = element("input", { type: "checkbox", change });
-    this.idleChoice = element("label", { class: "choice" }, this.withIdle, "Idle waits");
-    this.query = "";
-    this.focus = 0;
-    this.rectangles = [];
-    this.canvas = element("canvas", {
-      role: "img",
-      "aria-label": "Flame graph",
-      click: (event) => this.zoom(this.rectangleAt(event)?.box ?? this.focus),
-      mousemove: (event) => this.point(event),
-      mouseleave: () => (this.tooltip.hidden = true),
-    });
-    this.tooltip = element("div", { class: "tooltip", hidden: "" });
-    this.matched = element("span", { class: "matched" });
-    this.unzoom = element("button", { class: "unzoom", click: () => this.zoom(0) }, "Reset zoom");
+    this.plumbing = new Set(flame.plumbing_labels);
+    this.ranks = new Int32Array(flame.names.length);
+    const { names } = flame;
+    const byName = [...names.keys()].sort((a, b) => (names[a] > names[b]) - (names[a] < names[b]));
+    byName.forEach((label, rank) => (this.ranks[label] = rank));
+
+    this.picture = new FlameCanvas(this);
     this.meaning = hint("");
-    this.buttons = flame.weights.map((weight) =>
+    const content = [this.statusLine(), this.picture.node, this.meaning];
+    this.node = section("flame", "Flame graph", this.tools(), content);
+    this.node.addEventListener("keydown", ({ key, target }) => {
+      if (key === "Escape" && target.type !== "search") this.zoom(0);
+    });
+    this.weigh(flame.weights.find(({ name }) => name === flame.weight) ?? flame.weights[0]);
+    // Drawing sets the canvas's height, which an observer of sizes must not do itself.
+    const redraw = () => requestAnimationFrame(() => this.draw());
+    new ResizeObserver(redraw).observe(this.picture.scroller);
+  }
+
+  tools() {
+    const update = () => this.update();
+    this.withIdle = choice("idle", "Idle waits", update);
+    this.withPlumbing = choice("plumbing", "Runtime plumbing", update);
+    this.withPlumbing.checked = this.flame.shows_plumbing;
+    this.withPlumbing.label.hidden = !this.plumbing.size;
+    this.inverted = choice("inverted", "Inverted", update);
+    this.buttons = this.flame.weights.map((weight) =>
       element("button", { click: () => this.weigh(weight) }, WEIGHTS[weight.name].title),
     );
     const search = searchBox("Search frames", (text) => this.search(text));
-    search.addEventListener("keydown", (event) => event.key === "Enter" && this.zoomToNextMatch());
-    window.addEventListener("keydown", (event) => event.key === "Escape" && this.zoom(0));
-
-    const tools = [this.idleChoice, element("div", { class: "switch" }, this.buttons), search];
-    const keys = legend(flame.kinds);
-    const status = element("div", { class: "flame-status" }, keys, this.matched, this.unzoom);
-    const content = [status, this.canvas, this.meaning, this.tooltip];
-    this.node = section("flame", "Flame graph", tools, content);
-    this.weigh(flame.weights.find(({ name }) => name === flame.weight) ?? flame.weights[0]);
-    // Drawing sets the canvas's height, which an observer of sizes must not do itself.
-    new ResizeObserver(() => requestAnimationFrame(() => this.draw())).observe(this.node);
+    search.addEventListener("keydown", ({ key, shiftKey }) => {
+      if (key === "Enter") this.visitMatch(shiftKey ? -1 : 1);
+    });
+    const choices = [this.withIdle, this.withPlumbing, this.inverted].map(({ label }) => label);
+    return [...choices, element("div", { class: "switch" }, this.buttons), search];
   }
 
-  weigh(weight, withIdle) {
-    const { title, format } = WEIGHTS[weight.name];
-    const busy = weight.self.map((self, box) => (this.idleBoxes.has(box) ? 0 : self));
-    const idle = sum(weight.self) - sum(busy);
-    withIdle ??= sum(busy) < NEXT_TO_NOTHING * this.duration_ns;
-    this.withIdle.checked = withIdle;
-    this.idleChoice.hidden = !idle;
-    const without = idle && !withIdle ? `, without ${format(idle)} of idle waits` : "";
+  statusLine() {
+    const button = (name, text, click) => element("button", { class: name, click }, text);
+    const lift = () => {
+      this.restrict(null);
+      this.onLift?.();
+    };
+    this.keys = element("div", { class: "keys" });
+    this.rangeLabel = element("span", { class: "range" });
+    this.lift = button("lift", "Whole run", lift);
+    this.matched = element("span", { class: "matched", role: "status" });
+    this.steps = [
+      button("previous", "Previous", () => this.visitMatch(-1)),
+      button("next", "Next", () => this.visitMatch(1)),
+    ];
+    // The button goes with the zoom, and would take the keyboard's place on the page with it.
+    this.unzoom = button("unzoom", "Reset zoom", () => {
+      this.zoom(0);
+      this.picture.canvas.focus({ preventScroll: true });
+    });
+    const parts = [this.keys, this.rangeLabel, this.lift, this.matched, this.steps, this.unzoom];
+    return element("div", { class: "flame-status" }, parts);
+  }
+
+  // `range` is null, or {label, self}, where `self` has the self weights of DATA's boxes by weight.
+  restrict(range) {
+    this.range = range;
+    const known = this.flame.weights.filter((weight) => this.selvesOf(weight));
+    if (known.length && !known.includes(this.weight)) this.weigh(known[0]);
+    else this.update();
+  }
+
+  selvesOf({ name, self }) {
+    return this.range ? this.range.self[name] : self;
+  }
+
+  withoutIdle(selves) {
+    return selves.map((self, box) => (this.idleBoxes.has(box) ? 0 : self));
+  }
+
+  weigh(weight) {
     this.weight = weight;
-    this.format = format;
-    for (const button of this.buttons)
-      button.setAttribute("aria-pressed", button.textContent === title);
-    this.meaning.textContent = `Width is ${weight.meaning}${without}. ${HOW_TO_ZOOM}`;
-    this.tree.weigh(withIdle ? weight.self : busy);
-    if (!this.tree.totals[this.focus]) this.focus = 0;
+    const busy = sum(this.withoutIdle(weight.self)) + sum(this.withoutIdle(weight.old_self ?? []));
+    this.withIdle.checked = busy < NEXT_TO_NOTHING * this.duration_ns;
+    this.update();
+  }
+
+  view(isInverted, showsPlumbing) {
+    const isHidden = (label) => !showsPlumbing && this.plumbing.has(label);
+    const hasWeight = (box) => this.flame.weights.some((of) => of.self[box] || of.old_self?.[box]);
+    return (this.views[[isInverted, showsPlumbing]] ??= isInverted
+      ? this.whole.bottomUp(isHidden, this.ranks, hasWeight)
+      : this.whole.topDown(isHidden, this.ranks));
+  }
+
+  update() {
+    const { weight, range, inverted, withIdle, withPlumbing } = this;
+    const tree = this.view(inverted.checked, withPlumbing.checked);
+    const keepsZoom = this.wasInverted === inverted.checked;
+    this.focus = keepsZoom ? tree.boxAt(this.tree.pathTo(this.focus)) : 0;
+    Object.assign(this, {
+      tree,
+      wasInverted: inverted.checked,
+      format: WEIGHTS[weight.name].format,
+    });
+
+    const sides = [this.selvesOf(weight) ?? [], weight.old_self].filter(Boolean);
+    const busy = sides.map((selves) => this.withoutIdle(selves));
+    const idle = sum(sides.map(sum)) - sum(busy.map(sum));
+    tree.weigh(...(withIdle.checked ? sides : busy));
+    if (!tree.widths[this.focus]) this.focus = 0;
+
+    withIdle.label.hidden = !idle;
+    this.flame.weights.forEach((other, i) => {
+      this.buttons[i].setAttribute("aria-pressed", other === weight);
+      this.buttons[i].disabled = !this.selvesOf(other);
+    });
+    this.rangeLabel.textContent = range?.label ?? "";
+    this.lift.hidden = !range;
+    this.keys.replaceChildren(legend(this.kinds()));
+    this.meaning.textContent = this.explain(withIdle.checked ? 0 : idle);
     this.search(this.query);
   }
 
-  describe(weight) {
-    return `${this.format(weight)}, ${show.share(weight / this.tree.totals[0])}`;
+  kinds() {
+    const { changes, kinds } = this.flame;
+    if (changes) return Object.entries(changes).map(([title, color]) => ({ title, color }));
+    return kinds.filter(({ is_plumbing }) => !is_plumbing || this.withPlumbing.checked);
+  }
+
+  explain(hiddenIdle) {
+    const without = hiddenIdle ? `, without ${this.format(hiddenIdle)} of idle waits` : "";
+    const sides = this.flame.changes ? "both sides' " : "";
+    const order = this.inverted.checked ? "Callers are below what they call. " : "";
+    const nothing = this.tree.widths[0] ? "" : "No stack has any of this weight here. ";
+    const width = `Width is ${sides}${this.weight.meaning}${without}${this.note}.`;
+    return `${nothing}${width} ${order}${HOW_TO_ZOOM}`;
+  }
+
+  name(box) {
+    return this.flame.names[this.tree.labels[box]];
+  }
+
+  describeAll(boxes) {
+    const { now, before } = this.tree;
+    const totalIn = ({ totals }) => sum(boxes.map((box) => totals[box]));
+    if (before) return changeInWords(totalIn(before), totalIn(now), this.format);
+    return `${this.format(totalIn(now))}, ${show.share(totalIn(now) / now.totals[0])}`;
+  }
+
+  describe(box) {
+    const { selves, totals } = this.tree.now;
+    const hasSelf = !this.inverted.checked && !this.tree.before && selves[box] > 0;
+    const own = hasSelf && selves[box] < totals[box] ? ` (self ${this.format(selves[box])})` : "";
+    return this.describeAll([box]) + own;
+  }
+
+  // Colours with their opacity, the lowest first.
+  fills({ box, crowd, holdsMatch }) {
+    const { labels, now, before } = this.tree;
+    if (crowd ? holdsMatch : this.matchingLabels[labels[box]]) return [[MATCH_COLOR, 1]];
+    if (crowd) return [[CROWD_COLOR, 1]];
+    if (!before) return [[this.flame.colors[labels[box]], 1]];
+    const { grew, unchanged, shrank } = this.flame.changes;
+    const [from, to] = [before.totals[box], now.totals[box]];
+    return [
+      [unchanged, 1],
+      [to > from ? grew : shrank, Math.abs(to - from) / Math.max(from, to)],
+    ];
   }
 
   search(text) {
-    const { totals } = this.tree;
+    const { widths } = this.tree;
     this.query = text;
-    this.matches = this.tree.search(text).sort((a, b) => totals[b] - totals[a]);
-    const weight = sum(this.matches.map((box) => totals[box]));
-    const outcome = weight
-      ? `Matches: ${this.describe(weight)}. Enter zooms to the next.`
-      : "No match";
-    this.matched.textContent = text && outcome;
+    this.matchingLabels = this.flame.names.map(
+      (name) => text !== "" && name.toLowerCase().includes(text),
+    );
+    this.matches = this.tree.search(this.matchingLabels).sort((a, b) => widths[b] - widths[a]);
     this.draw();
   }
 
-  zoomToNextMatch() {
-    const next = (this.matches.indexOf(this.focus) + 1) % this.matches.length;
-    this.zoom(this.matches[next] ?? this.focus);
+  matchesInWords() {
+    const { matches, matchingLabels } = this;
+    if (!this.query) return "";
+    if (!matches.length)
+      return matchingLabels.includes(true) ? "No match in this view" : "No match";
+    const at = matches.indexOf(this.focus) + 1;
+    const count = show.count(matches.length);
+    const place = at ? `At match ${show.count(at)} of ${count}` : `In ${count}`;
+    const boxes = at ? "" : matches.length > 1 ? " boxes" : " box";
+    return `Matches: ${this.describeAll(matches)}. ${place}${boxes}.`;
+  }
+
+  // The widest comes first.
+  visitMatch(step) {
+    const { matches } = this;
+    if (!matches.length) return;
+    const at = matches.indexOf(this.focus);
+    this.zoom(matches.at(at < 0 ? Math.min(step, 0) : (at + step) % matches.length));
+    this.picture.reveal(this.focus);
   }
 
   zoom(box) {
     this.focus = box;
-    this.tooltip.hidden = true;
     this.draw();
   }
 
-  rectangleAt({ offsetX, offsetY }) {
-    const row = Math.floor(offsetY / ROW_HEIGHT);
-    return this.rectangles.find(
-      ({ depth, x, width }) => depth === row && offsetX >= x && offsetX < x + width,
-    );
-  }
-
-  point(event) {
-    const { box, crowd } = this.rectangleAt(event) ?? {};
-    this.tooltip.hidden = box === undefined;
-    if (this.tooltip.hidden) return;
-    const { totals, selves } = this.tree;
-    const own =
-      selves[box] && selves[box] < totals[box] ? ` (self ${this.format(selves[box])})` : "";
-    const others = crowd > 1 ? `; the widest of ${show.count(crowd)} boxes here` : "";
-    const name = element("b", {}, this.tree.name(box));
-    this.tooltip.replaceChildren(name, this.describe(totals[box]) + own + others);
-
-    const { style, offsetHeight } = this.tooltip;
-    style.left = "0";
-    const rightmost = document.documentElement.clientWidth - this.tooltip.offsetWidth - 8;
-    const fitsBelow = event.clientY + offsetHeight + 24 < window.innerHeight;
-    style.left = `${Math.min(event.clientX + 12, rightmost)}px`;
-    style.top = `${event.clientY + (fitsBelow ? 18 : -offsetHeight - 10)}px`;
-  }
-
   draw() {
-    const width = this.canvas.clientWidth;
     this.unzoom.hidden = this.focus === 0;
-    if (!width) return;
-    this.rectangles = this.tree.layOut(this.focus, width);
-    const height =
-      (this.rectangles.reduce((most, { depth }) => Math.max(most, depth), 0) + 1) * ROW_HEIGHT;
-    this.canvas.width = width * devicePixelRatio;
-    this.canvas.height = height * devicePixelRatio;
-    this.canvas.style.height = `${height}px`;
-
-    const pen = this.canvas.getContext("2d");
-    pen.scale(devicePixelRatio, devicePixelRatio);
-    pen.font = `12px ${getComputedStyle(this.canvas).fontFamily}`;
-    for (const rectangle of this.rectangles) this.paint(pen, rectangle);
+    this.matched.textContent = this.matchesInWords();
+    for (const step of this.steps) step.hidden = !this.matches.length;
+    this.picture.show(this.tree, this.focus);
   }
-
-  paint(pen, { box, depth, x, width, isCaller, crowd, holdsMatch }) {
-    const label = this.tree.labels[box];
-    const y = depth * ROW_HEIGHT;
-    const matches = crowd ? holdsMatch : this.tree.matchingLabels[label];
-    pen.globalAlpha = isCaller ? 0.6 : 1;
-    pen.fillStyle = matches ? MATCH_COLOR : crowd ? CROWD_COLOR : this.tree.colors[label];
-    pen.fillRect(x, y, width > 4 ? width - 1 : Math.max(width, matches ? 1 : 0), ROW_HEIGHT - 1);
-    if (width < NARROWEST_TEXT) return;
-    pen.globalAlpha = 1;
-    pen.fillStyle = "#1b2230";
-    pen.fillText(shorten(pen, this.tree.name(box), width - 9), x + 4, y + 13);
-  }
-}
-
-function shorten(pen, text, room) {
-  const whole = pen.measureText(text).width;
-  if (whole <= room) return text;
-  let kept = Math.floor((text.length * room) / whole);
-  while (kept > 0 && pen.measureText(`${text.slice(0, kept)}…`).width > room) kept--;
-  return `${text.slice(0, kept)}…`;
 }

@@ -597,6 +597,53 @@ static void several_runs_measure_the_noise(void **state G_GNUC_UNUSED)
                      VERDICT_UNCLEAR);
 }
 
+/* A run on a machine that is 1.7 times slower, but for the last `quiet_calls`. */
+static struct shape at_two_speeds(double ns, int quiet_calls)
+{
+    return (struct shape){200, 1.7 * ns, .jitter = 0.02, .late_calls = quiet_calls, .late_ns = ns};
+}
+
+static const struct compared_row *compare_at_two_speeds(const int old[3], const int new[3],
+                                                        double factor)
+{
+    struct shape shapes[2][4] = {0};
+
+    for (int run = 0; run < 3; run++) {
+        shapes[SIDE_OLD][run] = at_two_speeds(MS, old[run]);
+        shapes[SIDE_NEW][run] = at_two_speeds(MS * factor, new[run]);
+    }
+    compare_runs(shapes[SIDE_OLD], shapes[SIDE_NEW], LIMIT(10));
+    return row_at(0);
+}
+
+static void
+a_machine_with_two_speeds_neither_hides_a_regression_nor_makes_one(void **state G_GNUC_UNUSED)
+{
+    const struct compared_row *row =
+        compare_at_two_speeds((int[]){20, 0, 190}, (int[]){180, 0, 150}, 1.2);
+
+    assert_true(row->changes[METRIC_MEDIAN].percent < 0);
+    assert_true(row->changes[METRIC_BEST].fails);
+    assert_float_equal(row->changes[METRIC_BEST].percent, 20, 3);
+    assert_non_null(strstr(written_by(diff_write_text), "best stretch"));
+    /* Without each side's worst run, the rest would differ steadily. */
+    assert_false(compare_at_two_speeds((int[]){200, 200, 0}, (int[]){0, 0, 0}, 1)->fails);
+    assert_passes_unchecked("differ too much");
+    assert_false(compare_at_two_speeds((int[]){20, 0, 0}, (int[]){0, 0, 0}, 1)->fails);
+    assert_int_equal(trial.comparison->unchecked->len, 0);
+    /* Here the nearest runs are an old one at the high speed and a new one at the low. */
+    assert_false(compare_at_two_speeds((int[]){200, 0, 200}, (int[]){0, 200, 0}, 0.7)->fails);
+}
+
+static void runs_that_each_have_their_own_speed_prove_nothing(void **state G_GNUC_UNUSED)
+{
+    const struct compared_row *row =
+        compare_levels((double[]){60, 80, 100}, (double[]){106, 125, 170});
+
+    assert_true(row->changes[METRIC_BEST].percent > 70);
+    assert_false(row->fails);
+}
+
 /* Runs vary evenly by up to `share`, and one in ten is up to half slower on top. */
 static int alarms_in_2000(unsigned runs, double share, double factor)
 {
@@ -611,7 +658,8 @@ static int alarms_in_2000(unsigned runs, double share, double factor)
             levels[at % 2][at / 2] =
                 (at % 2 ? factor : 1) * varied(share) *
                 (g_rand_double(trial.random) < 0.1 ? g_rand_double_range(trial.random, 1, 1.5) : 1);
-        alarms += values_median(new) > 1.1 * values_median(old) && runs_differ(old, new, true);
+        alarms += values_median(new) > 1.1 * values_median(old) &&
+                  (runs_differ(old, new) || undisturbed_runs_differ(old, new, true));
     }
     return alarms;
 }
@@ -737,6 +785,8 @@ int main(void)
         TEST(what_was_not_measured_is_never_the_same),
         TEST(a_partial_sum_is_a_lower_bound),
         TEST(several_runs_measure_the_noise),
+        TEST(a_machine_with_two_speeds_neither_hides_a_regression_nor_makes_one),
+        TEST(runs_that_each_have_their_own_speed_prove_nothing),
         TEST(false_alarms_stay_rare_however_noisy_the_runs),
         TEST(samples_are_compared_by_function),
         TEST(waits_are_compared_without_idle_ones),

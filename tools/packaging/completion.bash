@@ -32,7 +32,7 @@ _kprof_bpf_value() {
     --weight) _kprof_bpf_words 'time calls bytes cpu wait wall' ;;
     --by) _kprof_bpf_words 'process thread device shape tag caller operator' ;;
     --returns) _kprof_bpf_words 'safe fast' ;;
-    --fail-on) _kprof_bpf_words 'median p99 bandwidth total count cpu wait' ;;
+    --fail-on) _kprof_bpf_words 'median best p99 bandwidth total count cpu wait' ;;
     -p | --pid) _kprof_bpf_pids ;;
     -o | --output | --symbols | --old | --new) _kprof_bpf_files -f ;;
     --cgroup) current=${current:-/sys/fs/cgroup/} _kprof_bpf_files -d ;;

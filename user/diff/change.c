@@ -1,6 +1,7 @@
 #include "diff/change.h"
 
 #include "diff/noise.h"
+#include "diff/speeds.h"
 #include "model/work.h"
 
 #include <math.h>
@@ -19,6 +20,9 @@
 #define LEAST_SURE_SHARE 0.25
 /* The few calls that are under way when tracing ends have no time. */
 #define NEARLY_ALL 0.98
+#define RUNS_FOR_A_BEST 3
+/* Runs that are alike may differ by this much more than the best stretches do. */
+#define BEYOND_THE_BEST 1.1
 /*
  * In standard errors of sampling. A profile has hundreds of functions, and none should pass by
  * chance. Their sum is one figure, and with several runs its noise is measured anyway.
@@ -28,6 +32,7 @@
 
 const struct metric_facts metric_facts[METRIC_COUNT] = {
     [METRIC_MEDIAN] = {"median", "median", "median_ns", SUBJECT_OPERATION, false},
+    [METRIC_BEST] = {"best", "best stretch", "best_ns", SUBJECT_OPERATION, false},
     [METRIC_P99] = {"p99", "p99", "p99_ns", SUBJECT_OPERATION, false},
     [METRIC_BANDWIDTH] = {"bandwidth", "bandwidth", "gbps", SUBJECT_OPERATION, false},
     [METRIC_TOTAL] = {"total", "total", "total_ns", SUBJECT_OPERATION, true},
@@ -82,9 +87,17 @@ static struct values measure_runs(const struct matched *matched, int side, enum 
 
     for (guint i = 0; i < items->len; i++)
         is_known |= items->pdata[i] != NULL;
-    for (guint i = 0; is_known && i < items->len; i++)
-        if (subject_is_measured(matched->subject, diff_run_report(matched->runs[side]->pdata[i])))
+    if (metric == METRIC_BEST)
+        is_known &=
+            MIN(matched->runs[SIDE_OLD]->len, matched->runs[SIDE_NEW]->len) >= RUNS_FOR_A_BEST;
+    for (guint i = 0; is_known && i < items->len; i++) {
+        struct diff_run *run = matched->runs[side]->pdata[i];
+
+        if (metric == METRIC_BEST && items->pdata[i])
+            add_value(&values, item_best_ns(items->pdata[i], run, matched->timing));
+        else if (subject_is_measured(matched->subject, diff_run_report(run)))
             add_value(&values, figure_of(items->pdata[i], matched->timing, metric));
+    }
     return values;
 }
 
@@ -97,15 +110,14 @@ static double typical(const struct matched *matched, int side, enum metric metri
     return median;
 }
 
-/* Of a side's only run. */
-static void measure_parts(const struct matched *matched, int side, enum metric metric,
+static void measure_parts(const struct matched *matched, int side, guint run, enum metric metric,
                           bool as_total, struct values *values)
 {
-    const struct item *item = matched->items[side]->pdata[0];
+    const struct item *item = matched->items[side]->pdata[run];
 
     for (unsigned part = 0; item && part < SERIES_PARTS; part++) {
         struct stretch stretch =
-            item_part(item, matched->runs[side]->pdata[0], matched->timing, part);
+            item_part(item, matched->runs[side]->pdata[run], matched->timing, part);
         struct item sum = {.times = {stretch.times},
                            .gbps = ratio(stretch.bytes, stretch.bytes_ns)};
 
@@ -127,8 +139,8 @@ static void measure_both(struct parts *parts, const struct matched *matched, int
 {
     parts->low = (struct values){parts->room[0], 0};
     parts->high = (struct values){parts->room[1], 0};
-    measure_parts(matched, !high_side, metric, as_total, &parts->low);
-    measure_parts(matched, high_side, metric, as_total, &parts->high);
+    measure_parts(matched, !high_side, 0, metric, as_total, &parts->low);
+    measure_parts(matched, high_side, 0, metric, as_total, &parts->high);
 }
 
 static bool are_enough(const struct parts *parts)
@@ -322,6 +334,49 @@ static bool is_beyond_sampling(const struct matched *matched, const struct chang
                                       period_ns);
 }
 
+/* Of struct course: those of the side's runs that have the figure in every part. */
+static GArray *measure_courses(const struct matched *matched, int side, enum metric metric)
+{
+    GArray *courses = g_array_new(FALSE, FALSE, sizeof(struct course));
+
+    for (guint run = 0; run < matched->runs[side]->len; run++) {
+        struct course course;
+        struct values parts = {course.parts, 0};
+
+        measure_parts(matched, side, run, metric == METRIC_TOTAL ? METRIC_MEAN : metric,
+                      metric == METRIC_TOTAL, &parts);
+        if (parts.count == SERIES_PARTS)
+            g_array_append_val(courses, course);
+    }
+    return courses;
+}
+
+/* Whether a run that looks disturbed may only have met the speed that the other side met. */
+static bool sides_meet(const struct matched *matched, enum metric metric,
+                       struct thresholds thresholds)
+{
+    if (matched->subject != SUBJECT_OPERATION || metric == METRIC_CALLS)
+        return false;
+    g_autoptr(GArray) old = measure_courses(matched, SIDE_OLD, metric);
+    g_autoptr(GArray) new = measure_courses(matched, SIDE_NEW, metric);
+
+    return speeds_meet(old, new, 1 + thresholds.noise_percent / 100);
+}
+
+/* One side may never have had a quiet moment, so the best stretches prove nothing by themselves. */
+static enum evidence weigh_best(const struct matched *matched, const struct change *change,
+                                struct thresholds thresholds)
+{
+    int high_side = change->values[SIDE_NEW] > change->values[SIDE_OLD];
+    g_autoptr(GArray) low = measure_courses(matched, !high_side, METRIC_MEDIAN);
+    g_autoptr(GArray) high = measure_courses(matched, high_side, METRIC_MEDIAN);
+    double factor = change->values[high_side] / change->values[!high_side];
+
+    return speeds_are_shifted(low, high, steady_factor(thresholds), factor * BEYOND_THE_BEST)
+               ? EVIDENCE_FOR
+               : EVIDENCE_AGAINST;
+}
+
 static enum evidence weigh(const struct matched *matched, enum metric metric, struct change *change,
                            const struct values runs[2], struct thresholds thresholds)
 {
@@ -331,9 +386,12 @@ static enum evidence weigh(const struct matched *matched, enum metric metric, st
 
     if (metric == METRIC_P99 && fewer_calls(matched) < CALLS_FOR_A_P99)
         return EVIDENCE_TOO_LITTLE;
+    if (metric == METRIC_BEST)
+        return weigh_best(matched, change, thresholds);
     if (low.count + high.count > 2)
-        return runs_differ(low, high, metric != METRIC_BANDWIDTH) ||
-                       all_above(low, high, LARGE_FACTOR)
+        return runs_differ(low, high) || all_above(low, high, LARGE_FACTOR) ||
+                       (undisturbed_runs_differ(low, high, metric != METRIC_BANDWIDTH) &&
+                        !sides_meet(matched, metric, thresholds))
                    ? EVIDENCE_FOR
                    : EVIDENCE_AGAINST;
     if (metric == METRIC_CPU || metric == METRIC_CALLS)
@@ -392,7 +450,7 @@ static const char *gap_in(struct diff_run *run, const struct item *item, enum ti
     if ((double)times->count < NEARLY_ALL * (double)item->count)
         return timing == TIMING_DEVICE ? "some of its commands have no device time"
                                        : "some of its calls are unfinished or untimed";
-    if ((metric == METRIC_MEDIAN || metric == METRIC_P99) &&
+    if ((metric == METRIC_MEDIAN || metric == METRIC_BEST || metric == METRIC_P99) &&
         (double)times->histogram.count < NEARLY_ALL * (double)times->count)
         return "only sums are known of some of its calls";
     return NULL;
@@ -429,8 +487,9 @@ struct change change_of(const struct matched *matched, enum metric metric,
 {
     struct values runs[] = {measure_runs(matched, SIDE_OLD, metric),
                             measure_runs(matched, SIDE_NEW, metric)};
+    double (*of_side)(struct values) = metric == METRIC_BEST ? values_least : values_median;
     struct change change = {
-        .values = {values_median(runs[SIDE_OLD]), values_median(runs[SIDE_NEW])},
+        .values = {of_side(runs[SIDE_OLD]), of_side(runs[SIDE_NEW])},
         .spread_percent =
             fmax(values_spread_percent(runs[SIDE_OLD]), values_spread_percent(runs[SIDE_NEW])),
         .sure_share = 1,

@@ -10,6 +10,7 @@ enum {
 
 enum metric {
     METRIC_MEDIAN,
+    METRIC_BEST, /* the median call of the fastest stretch of any run; only with several a side */
     METRIC_P99,
     METRIC_BANDWIDTH,
     METRIC_TOTAL,
@@ -43,7 +44,7 @@ enum verdict {
 };
 
 struct change {
-    double values[2]; /* by side: the median of its runs; NAN if not measured */
+    double values[2]; /* by side: the median of its runs, or their best; NAN if not measured */
     double percent;
     double spread_percent; /* of the side whose runs differ more; NAN with single runs */
     enum verdict verdict;

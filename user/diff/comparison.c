@@ -194,10 +194,11 @@ static enum verdict row_verdict(const struct comparison *comparison, const struc
     /* More calls in an excerpt may be more load, or a faster program. */
     if (!comparison->is_whole)
         verdict = MAX(MIN(verdict, VERDICT_UNCLEAR), row->changes[METRIC_MEAN].verdict);
-    /* A p99 has its say only when it is sure: it is unclear in most rows with few calls. */
-    enum verdict p99 = row->changes[METRIC_P99].verdict;
-
-    verdict = MAX(verdict, p99 >= VERDICT_FASTER ? p99 : VERDICT_NONE);
+    /* These have their say only when they are sure: they are unclear in most rows with few calls.
+     */
+    for (enum metric metric = METRIC_BEST; metric <= METRIC_P99; metric++)
+        if (row->changes[metric].verdict >= VERDICT_FASTER)
+            verdict = MAX(verdict, row->changes[metric].verdict);
     verdict = MAX(verdict, row->changes[METRIC_BANDWIDTH].verdict);
     return MAX(verdict, row->changes[METRIC_MEDIAN].verdict);
 }

@@ -18,7 +18,8 @@ static bool has_operations(const struct comparison *comparison)
 static unsigned choose_metrics(const struct comparison *comparison)
 {
     unsigned named = comparison->request.fail_on;
-    unsigned usual = METRIC_BIT(METRIC_MEDIAN) | METRIC_BIT(METRIC_BANDWIDTH);
+    unsigned usual =
+        METRIC_BIT(METRIC_MEDIAN) | METRIC_BIT(METRIC_BEST) | METRIC_BIT(METRIC_BANDWIDTH);
 
     if (named)
         return named |
@@ -86,8 +87,11 @@ static char *row_reservation(const struct comparison *comparison, const struct c
     bool is_matched = row->is_on_side[SIDE_OLD] && row->is_on_side[SIDE_NEW];
     char *text = NULL;
 
+    /* Unless it is named, the best stretch is only a second look at the median. */
+    unsigned vouched = (comparison->gated & ~METRIC_BIT(METRIC_BEST)) | comparison->request.fail_on;
+
     for (int metric = 0; !text && metric < METRIC_COUNT; metric++)
-        if (comparison->gated & METRIC_BIT(metric))
+        if (vouched & METRIC_BIT(metric))
             text = reservation(comparison, row, metric);
     if (text && total == METRIC_TOTAL && !is_matched) {
         g_free(text);

@@ -275,3 +275,12 @@ struct stretch item_part(const struct item *item, struct diff_run *run, enum tim
     }
     return sum;
 }
+
+double item_best_ns(const struct item *item, struct diff_run *run, enum timing timing)
+{
+    double best_ns = NAN;
+
+    for (guint i = 0; i < item->rows->len; i++)
+        best_ns = fmin(best_ns, series_best_ns(diff_run_series(run, item->rows->pdata[i], timing)));
+    return best_ns;
+}

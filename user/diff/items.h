@@ -44,3 +44,5 @@ bool subject_is_measured(enum subject subject, const struct report *report);
 /* As series_part, over all of an operation's rows. */
 struct stretch item_part(const struct item *item, struct diff_run *run, enum timing timing,
                          unsigned part);
+/* As series_best_ns. */
+double item_best_ns(const struct item *item, struct diff_run *run, enum timing timing);

@@ -41,6 +41,15 @@ double values_median(struct values values)
     return (sorted[(values.count - 1) / 2] + sorted[values.count / 2]) / 2;
 }
 
+double values_least(struct values values)
+{
+    double least = NAN;
+
+    for (unsigned i = 0; i < values.count; i++)
+        least = fmin(least, values.of[i]);
+    return least;
+}
+
 double values_spread_percent(struct values values)
 {
     if (values.count < 2)
@@ -75,7 +84,7 @@ static double add_squares(struct values values, double *squares)
     return mean;
 }
 
-static bool passes_t_test(struct values low, struct values high)
+bool runs_differ(struct values low, struct values high)
 {
     unsigned freedom = low.count + high.count - 2;
     double squares = 0;
@@ -88,20 +97,18 @@ static bool passes_t_test(struct values low, struct values high)
 
 /*
  * Other work on a machine only ever slows a run, and one such run in six would hide most changes
- * from a t-test. So the test gets a second try, without the worst run of each side.
+ * from a t-test.
  */
-bool runs_differ(struct values low, struct values high, bool is_disturbed_upwards)
+bool undisturbed_runs_differ(struct values low, struct values high, bool is_disturbed_upwards)
 {
-    if (passes_t_test(low, high))
-        return true;
     if (MIN(low.count, high.count) < RUNS_TO_SPARE_ONE)
         return false;
     g_autofree double *lows = sorted_copy(low);
     g_autofree double *highs = sorted_copy(high);
     unsigned first = is_disturbed_upwards ? 0 : 1;
 
-    return passes_t_test((struct values){lows + first, low.count - 1},
-                         (struct values){highs + first, high.count - 1});
+    return runs_differ((struct values){lows + first, low.count - 1},
+                       (struct values){highs + first, high.count - 1});
 }
 
 static bool is_above(double low, double high, double factor)

@@ -19,15 +19,18 @@ struct values {
 double percent_change(double old, double new);
 bool is_large_change(double old, double new);
 
-/* Both are NAN if there are too few values. The spread is the range, in percent of the median. */
+/* These are NAN if there are too few values. The spread is the range, in percent of the median. */
 double values_median(struct values values);
+double values_least(struct values values);
 double values_spread_percent(struct values values);
 
 /*
  * Whether `high` lies above `low` by more than the runs of each side differ among themselves. It
- * takes three runs in all. A disturbed run is the highest of its side, or else the lowest.
+ * takes three runs in all.
  */
-bool runs_differ(struct values low, struct values high, bool is_disturbed_upwards);
+bool runs_differ(struct values low, struct values high);
+/* The same without each side's most disturbed run, which is its highest or else its lowest. */
+bool undisturbed_runs_differ(struct values low, struct values high, bool is_disturbed_upwards);
 
 /* How many of `high` are at least `factor` times the one in the same place of `low`. */
 unsigned pairs_above(struct values low, struct values high, double factor);

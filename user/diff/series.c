@@ -3,6 +3,7 @@
 #include <math.h>
 
 #define STRETCHES_MAX (4 * SERIES_PARTS)
+#define CALLS_FOR_A_BEST_STRETCH 4
 
 static struct stretch *stretch_at(const struct series *series, guint index)
 {
@@ -65,4 +66,16 @@ struct stretch series_part(const struct series *series, unsigned part)
     for (guint i = count * part / SERIES_PARTS; i < count * (part + 1) / SERIES_PARTS; i++)
         stretch_merge(&sum, stretch_at(series, i));
     return sum;
+}
+
+double series_best_ns(const struct series *series)
+{
+    double best_ns = NAN;
+
+    if (series->stretch_length < CALLS_FOR_A_BEST_STRETCH)
+        return NAN;
+    /* The first calls of a program are often of another kind. */
+    for (guint i = 1; i < series->count / series->stretch_length; i++)
+        best_ns = fmin(best_ns, stats_percentile(&stretch_at(series, i)->times, 50));
+    return best_ns;
 }

@@ -31,3 +31,7 @@ void series_clear(struct series *series);
 
 /* One of SERIES_PARTS consecutive parts of about equal length. Its `times` need stats_clear. */
 struct stretch series_part(const struct series *series, unsigned part);
+
+/* The lowest median of any stretch but the first. NAN if the calls are too few to tell it from a
+ * lucky call. */
+double series_best_ns(const struct series *series);

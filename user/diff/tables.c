@@ -55,7 +55,7 @@ static const char *row_name(struct page *page, const struct compared_row *row)
 /* What the columns do not show: real changes that the median does not share, and gaps. */
 static const char *row_note(struct page *page, const struct compared_row *row)
 {
-    static const enum metric unshown[] = {METRIC_MEAN, METRIC_P99};
+    static const enum metric unshown[] = {METRIC_MEAN, METRIC_BEST, METRIC_P99};
     const char *doubt = row->changes[METRIC_MEDIAN].doubt ?: row->changes[METRIC_TOTAL].doubt;
     GString *note = g_string_new(NULL);
 

@@ -3,6 +3,7 @@
 #include "cli/messages.h"
 #include "cli/output_options.h"
 #include "cli/values.h"
+#include "cli/window_options.h"
 #include "diff/gate.h"
 #include "diff/stacks.h"
 #include "output/destination.h"
@@ -11,7 +12,7 @@
 #include <math.h>
 
 #define ROWS_NAMED 10U
-#define METRIC_WORDS "median, p99, bandwidth, total, count, cpu, wait"
+#define METRIC_WORDS "median, best, p99, bandwidth, total, count, cpu, wait"
 
 enum {
     OPTION_FORMAT = 0x700,
@@ -25,8 +26,6 @@ enum {
     OPTION_MIN_CHANGE,
     OPTION_OLD,
     OPTION_NEW,
-    OPTION_FROM,
-    OPTION_TO,
     OPTION_BY,
 };
 
@@ -51,8 +50,6 @@ static const struct argp_option option_table[] = {
      "Scale the flame graph's old run to the new one's total, for runs of unequal length", 0},
     {"interpreter-frames", OPTION_INTERPRETER_FRAMES, NULL, 0, INTERPRETER_FRAMES_HELP, 0},
     {"name", OPTION_NAME, "GLOB", 0, "Only operations with this name; repeatable", 0},
-    {"from", OPTION_FROM, "TIME", 0, "Only what began at least TIME after each run's start", 0},
-    {"to", OPTION_TO, "TIME", 0, "Only what began at most TIME after each run's start", 0},
     {"by", OPTION_BY, "WHAT,...", 0,
      "Split rows by process, thread, shape, tag, device, caller or operator", 0},
     {"min-change", OPTION_MIN_CHANGE, "TIME", 0,
@@ -60,7 +57,7 @@ static const struct argp_option option_table[] = {
     {"fail-above", OPTION_FAIL_ABOVE, "PERCENT", 0,
      "Exit with status 3 if something is worse by more than this, and not by noise", 0},
     {"fail-on", OPTION_FAIL_ON, "WHAT,...", 0,
-     "What --fail-above looks at: " METRIC_WORDS " (median,bandwidth,total)", 0},
+     "What --fail-above looks at: " METRIC_WORDS " (median,best,bandwidth,total)", 0},
     {"strict", OPTION_STRICT, NULL, 0,
      "Exit with status 1 if --fail-above could not check everything", 0},
     {0},
@@ -106,9 +103,6 @@ static void check_options(const struct diff_options *options, unsigned bare_path
         isnan(options->request.fail_above_percent))
         refuse_usage("%s needs --fail-above PERCENT",
                      options->is_strict ? "--strict" : "--fail-on");
-    if (options->filter.to_ns <= options->filter.from_ns)
-        refuse_usage("--to must be later than %s",
-                     options->filter.has_from ? "--from" : "the start");
     for (guint i = 0; i < options->output->paths->len; i++) {
         const char *path = options->output->paths->pdata[i];
         const struct format *format = format_of_path(path);
@@ -131,6 +125,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     struct diff_options *options = state->input;
 
     switch (key) {
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = &options->filter;
+        break;
     case 'o':
         g_ptr_array_add(options->output->paths, g_strdup(text));
         break;
@@ -168,13 +165,6 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     case OPTION_NEW:
         take_paths(options->paths[key == OPTION_OLD ? SIDE_OLD : SIDE_NEW], text, state);
         break;
-    case OPTION_FROM:
-        options->filter.has_from = true;
-        options->filter.from_ns = time_value("--from", text);
-        break;
-    case OPTION_TO:
-        options->filter.to_ns = time_value("--to", text);
-        break;
     case OPTION_BY:
         options->output->model.splits |= splits_value(text);
         break;
@@ -195,6 +185,7 @@ static const struct argp diff_argp = {
     .parser = parse_option,
     .args_doc = "OLD.kprof NEW.kprof\n--old FILE... --new FILE...",
     .doc = "Tell what got slower or faster between recordings, and what is only noise.",
+    .children = (const struct argp_child[]){{.argp = &window_argp}, {0}},
 };
 
 static struct diff_run *load_run(char *path, const struct diff_options *options,

@@ -6,6 +6,7 @@
 #include "cli/output_options.h"
 #include "cli/outputs.h"
 #include "cli/values.h"
+#include "cli/window_options.h"
 #include "store/replay.h"
 
 #include <sys/resource.h>
@@ -16,8 +17,6 @@ enum {
     OPTION_NAME = 0x700,
     OPTION_PROCESS,
     OPTION_HOST,
-    OPTION_FROM,
-    OPTION_TO,
 };
 
 struct report_options {
@@ -34,8 +33,6 @@ static const struct argp_option option_table[] = {
     {"name", OPTION_NAME, "GLOB", 0, "Only operations with this name; repeatable", 1},
     {"process", OPTION_PROCESS, "GLOB", 0, "Only processes with this name or id; repeatable", 1},
     {"host", OPTION_HOST, "GLOB", 0, "Only processes of this host; repeatable", 1},
-    {"from", OPTION_FROM, "TIME", 0, "Only what began at least TIME after the start", 1},
-    {"to", OPTION_TO, "TIME", 0, "Only what began at most TIME after the start", 1},
     {0},
 };
 
@@ -46,6 +43,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     switch (key) {
     case ARGP_KEY_INIT:
         state->child_inputs[0] = options->output;
+        state->child_inputs[1] = &options->filter;
         break;
     case OPTION_NAME:
         g_strv_builder_add(options->names, text);
@@ -56,23 +54,11 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     case OPTION_HOST:
         g_strv_builder_add(options->hosts, text);
         break;
-    case OPTION_FROM:
-        options->filter.has_from = true;
-        options->filter.from_ns = time_value("--from", text);
-        break;
-    case OPTION_TO:
-        options->filter.to_ns = time_value("--to", text);
-        break;
     case ARGP_KEY_ARG:
         g_strv_builder_add(options->paths, text);
         break;
     case ARGP_KEY_NO_ARGS:
         refuse_usage("report needs a recording; make one with -o FILE.kprof");
-    case ARGP_KEY_END:
-        if (options->filter.to_ns <= options->filter.from_ns)
-            refuse_usage("--to must be later than %s",
-                         options->filter.has_from ? "--from" : "the start");
-        break;
     default:
         return ARGP_ERR_UNKNOWN;
     }
@@ -84,7 +70,9 @@ static const struct argp report_argp = {
     .parser = parse_option,
     .args_doc = "FILE.kprof...",
     .doc = "Make any output from recordings; several are merged. Needs no root.",
-    .children = (const struct argp_child[]){{.argp = &output_argp, .group = 2}, {0}},
+    .children = (const struct argp_child[]){{.argp = &output_argp, .group = 2},
+                                            {.argp = &window_argp},
+                                            {0}},
 };
 
 static void adopt_recorded_options(struct model_options *options, const struct replay *replay)

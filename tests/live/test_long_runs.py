@@ -60,6 +60,15 @@ def test_slow_calls_keep_their_waits_and_the_rest_their_figures(tmp_path):
     assert kept.warns("recorded with --only-slow")
 
 
+def test_summed_samples_keep_each_functions_time(tmp_path):
+    shown = ["--no-inline", "--weight", "cpu"]
+    options = ["--cpu", "--only-slow", "-o", tmp_path / "a.kprof", "-o", tmp_path / "live.folded"]
+    trace_command([*options, *shown], [build("recordings/steps.c"), 300, 900])
+    report(tmp_path / "a.kprof", *shown, "-o", tmp_path / "kept.folded")
+    live, kept = ((tmp_path / f"{name}.folded").read_text() for name in ("live", "kept"))
+    assert sorted(kept.splitlines()) == sorted(live.splitlines()) and ";changing" in live
+
+
 def test_device_work_keeps_its_sums_and_claims_no_idle_time(tmp_path):
     command = [build("recordings/everything.c", "-lOpenCL")]
     live = trace_command(["--only-slow", "--slow", "1m", "-o", tmp_path / "a.kprof"], command)

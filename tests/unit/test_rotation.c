@@ -94,7 +94,9 @@ static void play_in_parts(const struct script *script, struct rotation *rotation
                           guint first, guint end)
 {
     struct only_slow *filter =
-        only_slow ? only_slow_new(script->catalog, SLOW_NS, 0, rotation_sink(rotation)) : NULL;
+        only_slow ? only_slow_new(script->catalog, &(struct model_options){.slow_ns = SLOW_NS},
+                                  rotation_sink(rotation))
+                  : NULL;
     struct sink sink = filter ? only_slow_sink(filter) : rotation_sink(rotation);
 
     for (guint i = first; i < end; i++) {

@@ -140,7 +140,7 @@ static bool is_labelled(struct catalog *catalog, struct tag_sets *sets, uint32_t
 static void the_slowest_get_labels_past_the_limit(G_GNUC_UNUSED void **state)
 {
     g_autoptr(Catalog) catalog = catalog_new();
-    struct tag_sets *sets = tag_sets_new(catalog, (struct sink){ignore, NULL});
+    struct tag_sets *sets = tag_sets_new(catalog, 0, (struct sink){ignore, NULL});
     struct sink sink = tag_sets_sink(sets);
 
     for (int i = 0; i < 70000; i++)
@@ -166,6 +166,20 @@ static void the_slowest_get_labels_past_the_limit(G_GNUC_UNUSED void **state)
     tag_sets_free(sets);
 }
 
+static void every_recorded_call_gets_its_label(G_GNUC_UNUSED void **state)
+{
+    g_autoptr(Catalog) catalog = catalog_new();
+    struct tag_sets *sets = tag_sets_new(catalog, 500, (struct sink){ignore, NULL});
+
+    for (int i = 0; i < 21000; i++)
+        assert_true(is_labelled(catalog, sets, 1, 0, 1000));
+    for (int i = 0; i < 10; i++)
+        is_labelled(catalog, sets, 1, 0, 500);
+    assert_false(is_labelled(catalog, sets, 1, 0, 500));
+    assert_true(is_labelled(catalog, sets, 1, 0, 501));
+    tag_sets_free(sets);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -175,6 +189,7 @@ int main(void)
         cmocka_unit_test(an_operators_sign_belongs_to_its_name),
         cmocka_unit_test(tags_share_values_and_wait_for_the_exit_only_if_they_must),
         cmocka_unit_test(the_slowest_get_labels_past_the_limit),
+        cmocka_unit_test(every_recorded_call_gets_its_label),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -27,7 +27,6 @@ PARTS = {
     "memory": whole_runs.memory,
     "dwarf": debug_info.run,
     "recordings": whole_runs.recordings,
-    "only-slow": long_runs.only_slow,
     "budget": overhead.budget,
     "estimate": overhead.estimate,
     "request": overhead.request,
@@ -37,7 +36,12 @@ PARTS = {
     "gate": gate.run,
     "churn": whole_runs.churn,
 }
-ON_REQUEST = {"soak": whole_runs.soak, "rotation": long_runs.rotation, "unstepped": unstepped.run}
+ON_REQUEST = {
+    "soak": whole_runs.soak,
+    "only-slow": long_runs.only_slow,
+    "rotation": long_runs.rotation,
+    "unstepped": unstepped.run,
+}
 
 
 def main() -> None:

@@ -100,7 +100,10 @@ class Kprof(Program):
         resident = sum(int(kib) * 1024 for name, kib in areas if "bpf-map" not in name)
         maps = {}
         for entry in Path(f"/proc/{self.pid}/fdinfo").iterdir():
-            found = re.search(r"memlock:\s+(\d+)\nmap_id:\s+(\d+)", entry.read_text())
+            try:
+                found = re.search(r"memlock:\s+(\d+)\nmap_id:\s+(\d+)", entry.read_text())
+            except FileNotFoundError:  # a finished part's, which is no map
+                continue
             if found:
                 maps[found[2]] = int(found[1])
         return (resident + sum(maps.values())) / 1e6

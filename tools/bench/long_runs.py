@@ -1,9 +1,11 @@
 """What a run of weeks takes: room on the disk, and memory."""
 
 import json
+import sqlite3
 import subprocess
 import tempfile
 import time
+from contextlib import closing
 from pathlib import Path
 
 from common import FOLDER, TOOL, Kprof, calls_in, workload
@@ -11,36 +13,38 @@ from loads import postgres
 from whole_runs import SUBJECT, check_count
 
 RATE = 5800
-SECONDS = 120
 QUERIES = ("--usdt", "postgresql:query__start,query__done", "--tag", "query__start=sql=str(arg0)")
 
 
-def megabytes_a_day(recording: Path, seconds: float) -> float:
-    """Without the pages that a recording of no time has too."""
-    empty = recording.with_name("empty.kprof")
-    rewrite = [TOOL, "report", recording, "--process", "none", "--to", "1ns", "-o", empty]
-    subprocess.run([*map(str, rewrite)], check=True, capture_output=True)
-    return (recording.stat().st_size - empty.stat().st_size) / seconds * 86400 / 1e6
+def room_taken(recording: Path, seconds: float) -> str:
+    """Events take room for as long as a run lasts. The rest comes once in each file."""
+    sizes = "SELECT sum(pgsize - unused) FROM dbstat WHERE name LIKE '%_events'"
+    with closing(sqlite3.connect(recording)) as database:
+        ((events,),) = database.execute(sizes)
+    once = recording.stat().st_size - events
+    return f"{events / seconds * 86400 / 1e6:.0f} MB a day, and {once / 1e6:.2f} MB in each file"
 
 
 def only_slow() -> None:
-    for options in [(), ("--wall",)]:
+    """The samples of --wall fill intervals of ten minutes, so a shorter run would overstate it."""
+    for options, length in [((), 120), (("--wall",), 600)]:
         with postgres("-R", RATE) as load, tempfile.TemporaryDirectory(dir=FOLDER) as folder:
             recording = Path(folder) / "run.kprof"
             pids = ",".join(map(str, load.pids))
             tool = Kprof(pids, *QUERIES, *options, "--only-slow", "-o", recording)
             began = time.monotonic()
-            while time.monotonic() < began + SECONDS:
+            while time.monotonic() < began + length:
                 load.next_second()
             live, seconds = tool.report(), time.monotonic() - began
-            kept = json.loads(subprocess.check_output([TOOL, "report", recording, "--format=json"]))
+            replay = [str(TOOL), "report", str(recording), "--format=json"]
+            kept = json.loads(subprocess.run(replay, check=True, capture_output=True).stdout)
             if calls_in(kept) != calls_in(live):
                 raise RuntimeError(f"kept {calls_in(kept)} of {calls_in(live)} calls")
             print(
                 f"{' '.join(['--only-slow', *options])} on PostgreSQL at "
                 f"{calls_in(live) / seconds:,.0f} queries a second, "
                 f"{live['summary']['slow_operations']} slow: "
-                f"{megabytes_a_day(recording, seconds):.0f} MB a day"
+                f"{room_taken(recording, seconds)}"
             )
 
 

@@ -92,6 +92,11 @@ struct model_options *output_options_model(struct output_options *options)
     return &options->model;
 }
 
+uint64_t output_options_recorded_above_ns(const struct output_options *options)
+{
+    return options->only_slow ? options->model.slow_ns : 0;
+}
+
 void output_options_announce_parts(struct output_options *options)
 {
     options->rotation.say = say;

@@ -21,6 +21,9 @@ bool output_options_reserve_stdout(const struct output_options *options);
 
 struct model_options *output_options_model(struct output_options *options);
 
+/* With --only-slow, the time of --slow; else 0. */
+uint64_t output_options_recorded_above_ns(const struct output_options *options);
+
 /* Has finished parts and failures said as they happen, which a live display has no room for. */
 void output_options_announce_parts(struct output_options *options);
 

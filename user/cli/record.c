@@ -98,6 +98,7 @@ static bool start(struct record_run *run, GError **error)
         if (!run->metrics)
             return false;
     }
+    options->session.tags_kept_above_ns = output_options_recorded_above_ns(options->outputs);
     options->session.listener.show = say_progress_bar;
     options->session.request.inject.say = viewer ? NULL : say;
     options->session.command.open_files = raise_file_limit();

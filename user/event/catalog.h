@@ -114,7 +114,8 @@ struct frame {
     uint32_t line;    /* 0 if unknown */
     enum frame_kind kind;
 
-    uint64_t address; /* in the binary's own address space, inside the instruction */
+    uint64_t address; /* in the binary's own address space, inside the instruction; 0 for anywhere
+                         in the function */
     uint32_t binary;  /* 0 if it has no address */
 
     /* Only in a report. */

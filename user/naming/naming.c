@@ -68,7 +68,7 @@ static struct wanted *list_wanted(const struct catalog *catalog)
         const struct frame *frame = catalog_frame(catalog, id);
         struct wanted *wanted = &all[frame->binary];
 
-        if (!frame->binary || title_is_shared(frame->name) ||
+        if (!frame->binary || !frame->address || title_is_shared(frame->name) ||
             (wanted->has_lines && catalog_source_of(catalog, id)))
             continue;
         wanted->frames = wanted->frames ?: g_array_new(FALSE, FALSE, sizeof(uint32_t));

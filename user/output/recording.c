@@ -59,7 +59,7 @@ bool start_recording(const char *path, struct catalog *catalog,
     output.first =
         output.rotation ? rotation_sink(output.rotation) : recorder_sink(output.recorder);
     if (options->only_slow) {
-        output.only_slow = only_slow_new(catalog, model->slow_ns, model->splits, output.first);
+        output.only_slow = only_slow_new(catalog, model, output.first);
         output.first = only_slow_sink(output.only_slow);
     }
     *stream = (struct stream){{accept_event, g_memdup2(&output, sizeof(output))}, tick, finish};

@@ -30,6 +30,7 @@ static const struct limit bytes_limit = {"tag-bytes", MAX_TAG_BYTES, "bytes of d
 enum claim {
     CLAIM_EARLY,
     CLAIM_OWN,
+    CLAIM_RECORDED,
     CLAIM_SLOW_IN_STRETCH,
     CLAIM_SLOW_IN_RUN,
     CLAIM_NONE,
@@ -55,12 +56,14 @@ struct tag_sets {
     size_t bytes[CLAIM_NONE];
     uint32_t other;
     uint64_t reset_ns;
+    uint64_t kept_above_ns;
 };
 
-struct tag_sets *tag_sets_new(struct catalog *catalog, struct sink next)
+struct tag_sets *tag_sets_new(struct catalog *catalog, uint64_t kept_above_ns, struct sink next)
 {
     struct tag_sets sets = {catalog, next, g_hash_table_new(NULL, NULL),
-                            .operations = g_hash_table_new_full(NULL, NULL, NULL, g_free)};
+                            .operations = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+                            .kept_above_ns = kept_above_ns};
 
     return g_memdup2(&sets, sizeof(sets));
 }
@@ -123,6 +126,8 @@ static enum claim claim_of(const struct tag_sets *sets, struct tagged_operation 
         return CLAIM_EARLY;
     if (operation->sets < OWN_SETS && has_room(sets, CLAIM_OWN))
         return CLAIM_OWN;
+    if (sets->kept_above_ns && ns > sets->kept_above_ns && has_room(sets, CLAIM_RECORDED))
+        return CLAIM_RECORDED;
     if (stretch > operation->stretch) {
         operation->stretch = stretch;
         operation->in_stretch = (struct slowest){0};

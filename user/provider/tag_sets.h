@@ -8,7 +8,8 @@
 
 struct tag_sets;
 
-struct tag_sets *tag_sets_new(struct catalog *catalog, struct sink next);
+/* So does any call longer than `kept_above_ns`, unless that is 0: --only-slow records those. */
+struct tag_sets *tag_sets_new(struct catalog *catalog, uint64_t kept_above_ns, struct sink next);
 void tag_sets_free(struct tag_sets *sets);
 
 /* Passes events on to `next`. After a reset, other calls are the slowest. */

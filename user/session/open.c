@@ -245,7 +245,8 @@ struct session *session_open(const struct session_options *options, struct catal
     session->sampling =
         sampling_new(catalog, sink,
                      &(struct sampling_timers){session_start_timers, session_stop_timers, session});
-    struct tag_sets *tag_sets = tag_sets_new(catalog, sampling_sink(session->sampling));
+    struct tag_sets *tag_sets =
+        tag_sets_new(catalog, options->tags_kept_above_ns, sampling_sink(session->sampling));
 
     session->host = (struct provider_host){
         .catalog = catalog,

@@ -23,6 +23,7 @@ struct session_options {
     uint64_t duration_ns; /* or 0 */
     unsigned sampling_hz; /* 0: only if there is nothing else to trace, at a rate that adapts */
     bool wall;            /* or else only with samples that nobody asked for */
+    uint64_t tags_kept_above_ns; /* see tag_sets_new */
     struct progress_listener listener;
 };
 

@@ -50,6 +50,7 @@ struct memory_level {
 struct interval_sums {
     struct catalog *catalog;
     unsigned splits;
+    bool keeps_lines;
     struct sink next;
     GHashTable *by_key;
     GPtrArray *all;    /* struct running_sum, in the order in which they began */
@@ -76,11 +77,13 @@ static void free_sum(void *sum)
     g_free(sum);
 }
 
-struct interval_sums *interval_sums_new(struct catalog *catalog, unsigned splits, struct sink next)
+struct interval_sums *interval_sums_new(struct catalog *catalog, unsigned splits, bool keeps_lines,
+                                        struct sink next)
 {
     struct interval_sums sums = {
         catalog,
         splits,
+        keeps_lines,
         next,
         g_hash_table_new(hash_key, keys_equal),
         g_ptr_array_new_with_free_func(free_sum),
@@ -205,11 +208,28 @@ static void add_bound(struct interval_sums *sums, struct event bound)
                                       sum->bound.count + bound.bound.count, bound.bound.queue};
 }
 
+/*
+ * Samples land all over a function, and each address would take a row. A function without a name
+ * keeps its address, by which it may yet get one.
+ */
+static uint32_t without_innermost_address(struct catalog *catalog, uint32_t id)
+{
+    const struct stack *stack = catalog_stack(catalog, id);
+    struct frame frame = *catalog_frame(catalog, stack->frame);
+
+    if (!frame.address || frame_is_unnamed(&frame))
+        return id;
+    frame.address = 0;
+    return catalog_add_stack(catalog, stack->callers, catalog_add_frame(catalog, &frame)) ?: id;
+}
+
 static void add_sample(struct interval_sums *sums, const struct event *event)
 {
     struct sum_key key = key_of(sums, event);
 
-    key.stack = event->stack;
+    key.stack = event->stack && !sums->keeps_lines
+                    ? without_innermost_address(sums->catalog, event->stack)
+                    : event->stack;
     struct sample_event *sum = &sum_at(sums, &key)->event.sample;
 
     sum->period_ns += event->sample.period_ns;

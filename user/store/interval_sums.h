@@ -6,7 +6,8 @@
 struct interval_sums;
 
 /* `splits` are the enum split to keep apart. */
-struct interval_sums *interval_sums_new(struct catalog *catalog, unsigned splits, struct sink next);
+struct interval_sums *interval_sums_new(struct catalog *catalog, unsigned splits, bool keeps_lines,
+                                        struct sink next);
 void interval_sums_free(struct interval_sums *sums);
 
 /* False for a type of event that is not added up. */

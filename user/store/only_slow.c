@@ -168,15 +168,15 @@ struct sink only_slow_sink(struct only_slow *filter)
     return (struct sink){accept_event, filter};
 }
 
-struct only_slow *only_slow_new(struct catalog *catalog, uint64_t slow_ns, unsigned splits,
+struct only_slow *only_slow_new(struct catalog *catalog, const struct model_options *options,
                                 struct sink next)
 {
     /* Both are read from a call's stack. */
-    splits |= splits & SPLIT_ORIGIN ? SPLIT_ORIGIN : 0;
+    unsigned splits = options->splits | (options->splits & SPLIT_ORIGIN ? SPLIT_ORIGIN : 0);
     struct only_slow filter = {catalog,
-                               {slow_ns, splits},
+                               {options->slow_ns, splits},
                                next,
-                               interval_sums_new(catalog, splits, next),
+                               interval_sums_new(catalog, splits, options->lines, next),
                                .activity = activity_new()};
 
     return g_memdup2(&filter, sizeof(filter));

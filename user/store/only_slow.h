@@ -5,12 +5,12 @@
  */
 #pragma once
 
-#include "event/event.h"
+#include "model/report.h"
 
 struct only_slow;
 
-/* `splits` are the enum split that sums keep apart. */
-struct only_slow *only_slow_new(struct catalog *catalog, uint64_t slow_ns, unsigned splits,
+/* Of the options, `splits` and `lines` say what sums keep apart. */
+struct only_slow *only_slow_new(struct catalog *catalog, const struct model_options *options,
                                 struct sink next);
 void only_slow_free(struct only_slow *filter);
 

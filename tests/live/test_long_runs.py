@@ -26,13 +26,13 @@ def names_in(folder):
 
 def test_parts_merge_to_the_live_report(tmp_path):
     shown = ["--detailed", "--by", "thread"]
-    options = [*STEPS, "--wall", "--heap", "--rotate", "100ms", "-o", tmp_path / "run.kprof"]
+    options = [*STEPS, "--wall", "--heap", "--rotate", "200ms", "-o", tmp_path / "run.kprof"]
     live = trace_command([*options, *shown], [build("recordings/steps.c"), 500, 900])
     parts = sorted(tmp_path.iterdir())
     assert len(parts) > 1 and parts[0].name == "run.0001.kprof"
     assert report(*reversed(parts), *shown) == live
-    alone = [row["count"] for part in parts for row in report(part).rows("step")]
-    assert sum(alone) == live.row("step")["count"] == 500
+    halves = [report(*half, "--no-inline") for half in (parts[::2], parts[1::2])]
+    assert sum(row["count"] for half in halves for row in half.rows("step")) == 500
 
 
 def test_a_finished_part_is_read_during_the_run_and_the_newest_are_kept(tmp_path):

@@ -86,8 +86,13 @@ struct stretch series_part(const struct series *series, unsigned part)
 {
     guint count = series->stretches ? series->stretches->len : 0;
     struct stretch sum = {0};
+    guint first = count * part / SERIES_PARTS;
+    guint end = count * (part + 1) / SERIES_PARTS;
 
-    for (guint i = count * part / SERIES_PARTS; i < count * (part + 1) / SERIES_PARTS; i++)
+    /* With few intervals, one of many calls stands for each part that lies in it. */
+    if (first == end && first < count && stretch_at(series, first)->times.count >= SERIES_PARTS)
+        end++;
+    for (guint i = first; i < end; i++)
         stretch_merge(&sum, stretch_at(series, i));
     return sum;
 }

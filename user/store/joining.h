@@ -12,7 +12,7 @@ struct joined_run {
 
 /* Adds a run to `joined` (struct joined_run). Give them earliest first. */
 void runs_join(GPtrArray *joined, const struct run *run);
-void joined_run_free(void *joined);
+void joined_run_free(void *self);
 
 /* As run_read. */
 bool joined_run_read(const struct joined_run *joined, struct sink sink, GError **error);

@@ -73,11 +73,21 @@ def test_plumbing_is_hidden_until_asked_and_both_orders_add_up(browser, routes):
     brief = {tuple(name.split()[0] for name in path): at for path, at in shares(browser).items()}
     assert brief["getppid", "ask", "seldom"] == pytest.approx(0.2)
     assert brief["getppid", "ask", "descend"] == pytest.approx(0.3)
+    assert [path[2] for path in brief if len(path) == 3] == ["often", "descend", "seldom"]
 
     tick(browser, "plumbing")
     assert shares(browser) == folded_shares(routes, -1, "--interpreter-frames")
     tick(browser, "inverted")
     assert shares(browser) == folded_shares(routes, 1, "--interpreter-frames")
+
+
+def test_a_trampoline_that_holds_the_programs_code_stays_whole(browser, tmp_path):
+    page = tmp_path / "run.html"
+    trace_command(["--cpu", "--no-inline", "-o", page], [build("pictures/lambda.cpp")])
+    browser.open(page)
+    [path] = [path for path in shares(browser) if path[-1:] == ("callee",)]
+    assert path[-2].startswith("std::_Function_handler") and "_start" not in path
+    assert shares(browser)[path[:-1]] > 1.2 * shares(browser)[path]
 
 
 def test_search_counts_its_matches_and_scrolls_to_each(browser, routes):
@@ -89,7 +99,7 @@ def test_search_counts_its_matches_and_scrolls_to_each(browser, routes):
     [row] = [box["row"] for box in painted(browser) if box["name"].startswith("ask (")]
     assert row * ROW_HEIGHT > browser.execute_script("return innerHeight")
     is_in_sight = """const canvas = document.querySelector("#flame canvas");
-        const { left, top } = canvas.getBoundingClientRect();
+        const { left, top } = canvas.parentNode.getBoundingClientRect();
         return document.elementFromPoint(left + 5, top + arguments[0]) === canvas"""
     assert browser.execute_script(is_in_sight, (row + 0.5) * ROW_HEIGHT)
 
@@ -98,8 +108,23 @@ def test_search_counts_its_matches_and_scrolls_to_each(browser, routes):
     assert browser.one(".matched").text.endswith("At match 3 of 3.")
     browser.one(SEARCH).send_keys(Keys.ESCAPE)
     assert browser.one(".matched").text == "" and browser.one(".unzoom").is_displayed()
-    browser.one(SEARCH).send_keys("start_thread")
+    browser.one(SEARCH).send_keys("descend")
+    assert browser.one(".matched").text == "Matches: 30 calls, 30.0%. In 61 boxes."
+    browser.one(SEARCH).send_keys(Keys.ESCAPE, "start_thread")
     assert browser.one(".matched").text == "No match in this view"
+
+
+def test_the_svg_keeps_its_way_back_in_sight(browser, routes):
+    svg = routes.with_suffix(".svg")
+    assert run("report", routes, "-o", svg).returncode == 0
+    browser.open(svg)
+    browser.execute_script("scrollTo(0, 1e5)")
+    [name] = [text for text in browser.texts("#boxes text") if text.startswith("seldom")]
+    browser.with_text("#boxes text", name).find_element("xpath", "../*[2]").click()
+    browser.settle()
+    top = "return [scrollY, document.getElementById('reset').getBoundingClientRect().top]"
+    scrolled, reset_top = browser.execute_script(top)
+    assert scrolled > 100 and reset_top >= 0 and browser.texts("#reset") == ["Reset zoom (Esc)"]
 
 
 def test_keys_move_zoom_and_go_back(browser, routes):
@@ -118,7 +143,7 @@ def test_keys_move_zoom_and_go_back(browser, routes):
 
 def test_a_first_tap_tells_and_a_second_zooms(browser, routes):
     browser.open(routes.with_suffix(".html"))
-    place = """arguments[0].parentNode.scrollIntoView({block: "center"});
+    place = """arguments[0].closest(".flame-scroller").scrollIntoView({block: "center"});
         const { right, top } = arguments[0].getBoundingClientRect();
         return { x: right - 20, y: top + 3.5 * arguments[1] }"""
     point = browser.execute_script(place, browser.one("#flame canvas"), ROW_HEIGHT)
@@ -158,7 +183,9 @@ def test_diff_page_has_the_outcome_the_table_and_the_changes(browser, tmp_path):
 
 def test_diff_page_compares_no_weight_that_a_side_lacks(browser, tmp_path):
     without, page = FIXTURES / "recordings" / "version1.kprof", tmp_path / "diff.html"
-    assert run("diff", without, WAITS, "--weight", "wait", "-o", page).returncode == 0
+    gate = ["--fail-above", "10", "--strict"]
+    assert run("diff", without, WAITS, "--weight", "wait", *gate, "-o", page).returncode == 1
     browser.open(page)
+    assert browser.one("#outcome h2").text.startswith("The gate could not check")
     assert "old: no waits were recorded" in browser.one("#warnings").text
     assert "Wait" not in browser.texts("#flame .switch button")

@@ -635,6 +635,18 @@ a_machine_with_two_speeds_neither_hides_a_regression_nor_makes_one(void **state 
     assert_false(compare_at_two_speeds((int[]){200, 0, 200}, (int[]){0, 200, 0}, 0.7)->fails);
 }
 
+static void a_burst_of_cheap_calls_does_not_make_a_small_change_large(void **state G_GNUC_UNUSED)
+{
+    struct shape old = {320, MS, .late_calls = 6, .late_ns = MS / 10};
+    struct shape new = {330, 1.04 * MS, .late_calls = 6, .late_ns = MS / 10};
+
+    compare_runs(RUNS(old, old, old), RUNS(new, new, new), LIMIT(10));
+    assert_true(row_at(0)->changes[METRIC_BEST].percent > 900);
+    assert_int_equal(row_at(0)->verdict, VERDICT_SLOWER); /* the total, by 7% */
+    assert_true(row_at(0)->changes[METRIC_BEST].verdict < VERDICT_FASTER);
+    assert_int_equal(trial.comparison->failures, 0);
+}
+
 static void runs_that_each_have_their_own_speed_prove_nothing(void **state G_GNUC_UNUSED)
 {
     const struct compared_row *row =
@@ -785,6 +797,7 @@ int main(void)
         TEST(what_was_not_measured_is_never_the_same),
         TEST(a_partial_sum_is_a_lower_bound),
         TEST(several_runs_measure_the_noise),
+        TEST(a_burst_of_cheap_calls_does_not_make_a_small_change_large),
         TEST(a_machine_with_two_speeds_neither_hides_a_regression_nor_makes_one),
         TEST(runs_that_each_have_their_own_speed_prove_nothing),
         TEST(false_alarms_stay_rare_however_noisy_the_runs),

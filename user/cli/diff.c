@@ -36,7 +36,6 @@ struct diff_options {
     struct diff_style style;
     struct replay_filter filter;
     struct diff_request request;
-    bool is_strict;
 };
 
 static const struct argp_option option_table[] = {
@@ -99,10 +98,10 @@ static void check_options(const struct diff_options *options, unsigned bare_path
     if (!old || !new || (bare_paths && old + new != 2))
         refuse_usage("diff needs two recordings, OLD.kprof NEW.kprof, or several runs after each "
                      "of --old and --new");
-    if ((options->request.fail_on || options->is_strict) &&
+    if ((options->request.fail_on || options->style.is_strict) &&
         isnan(options->request.fail_above_percent))
         refuse_usage("%s needs --fail-above PERCENT",
-                     options->is_strict ? "--strict" : "--fail-on");
+                     options->style.is_strict ? "--strict" : "--fail-on");
     for (guint i = 0; i < options->output->paths->len; i++) {
         const char *path = options->output->paths->pdata[i];
         const struct format *format = format_of_path(path);
@@ -156,7 +155,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         options->request.fail_on |= metrics_value(text);
         break;
     case OPTION_STRICT:
-        options->is_strict = true;
+        options->style.is_strict = true;
         break;
     case OPTION_MIN_CHANGE:
         options->request.tiny_ns = (double)time_value("--min-change", text);
@@ -318,7 +317,7 @@ static int compare(const struct diff_options *options)
                                    destinations->pdata[i], comparison, options->style);
     if (gap)
         say("warning: %s", gap);
-    int status = say_outcome(comparison, options->is_strict);
+    int status = say_outcome(comparison, options->style.is_strict);
 
     return status == STATUS_DONE && !is_written ? STATUS_FAILED : status;
 }

@@ -363,16 +363,21 @@ static bool sides_meet(const struct matched *matched, enum metric metric,
     return speeds_meet(old, new, 1 + thresholds.noise_percent / 100);
 }
 
-/* One side may never have had a quiet moment, so the best stretches prove nothing by themselves. */
-static enum evidence weigh_best(const struct matched *matched, const struct change *change,
+/*
+ * One side may never have had a quiet moment, or have had a burst of cheap calls. So a change of
+ * the best stretch counts only as far as the rest of the runs bear it out.
+ */
+static enum evidence weigh_best(const struct matched *matched, struct change *change,
                                 struct thresholds thresholds)
 {
     int high_side = change->values[SIDE_NEW] > change->values[SIDE_OLD];
     g_autoptr(GArray) low = measure_courses(matched, !high_side, METRIC_MEDIAN);
     g_autoptr(GArray) high = measure_courses(matched, high_side, METRIC_MEDIAN);
     double factor = change->values[high_side] / change->values[!high_side];
+    double shift = speeds_shift(low, high, steady_factor(thresholds));
 
-    return speeds_are_shifted(low, high, steady_factor(thresholds), factor * BEYOND_THE_BEST)
+    change->sure_share = MIN((shift - 1) / (factor - 1), 1);
+    return shift < factor * BEYOND_THE_BEST && change->sure_share >= LEAST_SURE_SHARE
                ? EVIDENCE_FOR
                : EVIDENCE_AGAINST;
 }

@@ -62,6 +62,7 @@ const char *verdict_name(enum verdict verdict);
 const char *compared_row_status(const struct compared_row *row);
 
 struct diff_style {
+    bool is_strict; /* what the gate left unchecked counts against it */
     bool colour;
     enum weight weight;
     bool normalize; /* scale the old side's stacks to the new one's total */

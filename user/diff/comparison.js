@@ -13,9 +13,10 @@ function listOf(title, items) {
   return items.length && [element("h3", {}, title), element("ul", {}, entries), more];
 }
 
-function gateHeadline({ fail_above_percent: limit, regressions, refusal, unchecked }) {
+function gateHeadline({ fail_above_percent: limit, regressions, refusal, unchecked, is_strict }) {
   if (regressions.length) return `The gate fails: worse by more than ${limit}%`;
   if (refusal) return `The gate could not check: ${refusal}`;
+  if (is_strict && unchecked.length) return "The gate could not check everything, as --strict asks";
   const open = unchecked.length
     ? `, but leaves ${counted(unchecked.length, "figure")} unchecked`
     : "";
@@ -35,17 +36,12 @@ function plainHeadline(tables) {
 
 // Tables come ranked by the time gained or lost.
 function changesOf(tables, verdict) {
-  return tables.flatMap((table) => {
-    const gap = ["Gap", "Change"]
-      .map((title) => table.headings.indexOf(title))
-      .find((at) => at > 0);
-    const lines = table.lines.filter((line) => line.verdict === verdict).slice(0, MOST_NAMED);
-    const link = (text) => element("a", { href: `#${tableId(table)}` }, text);
-    return lines.map(({ texts }) => [
-      `${texts[0]}: `,
-      link(`${texts[gap]} (${table.headings[0]})`),
-    ]);
-  });
+  return tables.flatMap((table) =>
+    table.lines
+      .filter((line) => line.verdict === verdict && line.reason)
+      .slice(0, MOST_NAMED)
+      .map(({ reason }) => element("a", { href: `#${tableId(table)}` }, reason)),
+  );
 }
 
 function outcomeSection(data) {

@@ -28,6 +28,7 @@ static void write_line(struct json *json, const struct diff_line *line)
     json_array_end(json);
     json_text(json, "verdict", verdict_name(line->verdict));
     json_text(json, "note", line->note);
+    json_text(json, "reason", line->reason);
     json_object_end(json);
 }
 
@@ -110,6 +111,7 @@ void diff_write_html(FILE *out, const struct comparison *comparison, const struc
                 comparison_duration_ns(comparison, SIDE_OLD) +
                     comparison_duration_ns(comparison, SIDE_NEW));
     json_texts(json, "warnings", (char **)comparison->warnings->pdata, comparison->warnings->len);
+    json_bool(json, "is_strict", style->is_strict);
     write_gate(json, comparison);
     write_tables(json, tables);
     write_flame(json, comparison, style);

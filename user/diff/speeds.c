@@ -7,6 +7,7 @@
 #define PARTS_THAT_MUST_DIFFER (SERIES_PARTS - 2)
 /* The widest step of a histogram. */
 #define SAME_SPEED (1.0 / 64)
+#define CLOSE_RATIOS 0.1
 
 static const double *parts_of(const GArray *runs, guint run)
 {
@@ -66,7 +67,25 @@ static bool meets_a_speed_twice(const GArray *runs)
     return false;
 }
 
-bool speeds_are_shifted(const GArray *low, const GArray *high, double least, double most)
+/* The nearest pair understates the shift, so this is the mean of all that are close to it. */
+static double ratio_near(const GArray *low, const GArray *high, unsigned part, double nearest)
+{
+    double sum = 0;
+    unsigned count = 0;
+
+    for (guint i = 0; i < low->len; i++) {
+        for (guint j = 0; j < high->len; j++) {
+            double ratio = parts_of(high, j)[part] / parts_of(low, i)[part];
+            bool is_close = fabs(log(ratio / nearest)) < CLOSE_RATIOS;
+
+            sum += is_close ? ratio : 0;
+            count += is_close;
+        }
+    }
+    return sum / count;
+}
+
+double speeds_shift(const GArray *low, const GArray *high, double least)
 {
     double ratios[SERIES_PARTS];
     unsigned above = 0;
@@ -75,12 +94,12 @@ bool speeds_are_shifted(const GArray *low, const GArray *high, double least, dou
         double pair[2];
 
         find_nearest(low, high, part, pair);
-        ratios[part] = pair[1] / pair[0];
-        if (isnan(ratios[part]))
-            return false;
-        above += ratios[part] > least;
+        if (isnan(pair[0]))
+            return NAN;
+        above += pair[1] / pair[0] > least;
+        ratios[part] = ratio_near(low, high, part, pair[1] / pair[0]);
     }
-    return above >= PARTS_THAT_MUST_DIFFER &&
-           values_median((struct values){ratios, SERIES_PARTS}) < most &&
-           meets_a_speed_twice(low) && meets_a_speed_twice(high);
+    return above >= PARTS_THAT_MUST_DIFFER && meets_a_speed_twice(low) && meets_a_speed_twice(high)
+               ? values_median((struct values){ratios, SERIES_PARTS})
+               : NAN;
 }

@@ -18,7 +18,7 @@ struct course {
 bool speeds_meet(const GArray *low, const GArray *high, double factor);
 
 /*
- * Whether `high` is slower at every speed: in most parts even the two runs that are most alike
- * differ by `least`, typically by no more than `most`, and each side has met one speed twice.
+ * The factor by which `high` is slower at the same speed of the machine. NAN unless in most parts
+ * even the two runs that are most alike differ by `least`, and each side has met one speed twice.
  */
-bool speeds_are_shifted(const GArray *low, const GArray *high, double least, double most);
+double speeds_shift(const GArray *low, const GArray *high, double least);

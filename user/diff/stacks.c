@@ -2,10 +2,10 @@
 
 static void add_weight(const struct flame_line *line, void *total)
 {
-    *(double *)total += (double)line->weight;
+    *(double *)total += line->source->is_idle ? 0 : (double)line->weight;
 }
 
-/* The mean of the side's runs. */
+/* The mean of the side's runs. Idle waits would drown the rest, and are not drawn to scale. */
 static double total_weight(const struct comparison *comparison, int side, enum weight weight)
 {
     double total = 0;

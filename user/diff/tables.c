@@ -1,5 +1,7 @@
 #include "diff/tables.h"
 
+#include "diff/gate.h"
+
 #include <math.h>
 
 #define UNCHANGED_SHOWN 10U
@@ -72,6 +74,21 @@ static const char *row_note(struct page *page, const struct compared_row *row)
     if (doubt)
         list_text(note, "; ", doubt);
     return page_keep(page, g_string_free(note, !note->len));
+}
+
+static const char *row_reason(struct page *page, const struct compared_row *row)
+{
+    enum metric total = total_metric(row->item->subject);
+
+    if (row->verdict < VERDICT_FASTER)
+        return NULL;
+    if (row->changes[total].verdict == row->verdict)
+        return page_format(page, "%s: %s", page_keep(page, gate_describe(row, total)),
+                           as_time_change(page, row->change_ns));
+    for (int metric = 0; metric < METRIC_COUNT; metric++)
+        if (row->changes[metric].verdict == row->verdict)
+            return page_keep(page, gate_describe(row, metric));
+    return NULL;
 }
 
 /* The rows of one table. */
@@ -163,6 +180,7 @@ static struct diff_table of_operations(struct page *page, const struct compariso
                                   change_cell(page, &changes[METRIC_MEDIAN]),
                                   words_cell(compared_row_status(row))},
                                  row->verdict,
+                                 row_reason(page, row),
                                  row_note(page, row)};
 
         g_array_append_val(table.lines, line);
@@ -210,7 +228,8 @@ static struct diff_table of_threads(struct page *page, const struct comparison *
                       time_cell(page, change->values[SIDE_NEW]), gap_cell(page, row),
                       change_cell(page, change), spread_cell(page, change),
                       words_cell(compared_row_status(row))},
-            .verdict = row->verdict};
+            .verdict = row->verdict,
+            .reason = row_reason(page, row)};
 
         g_array_append_val(table.lines, line);
     }

@@ -12,7 +12,8 @@ struct diff_cell {
 struct diff_line {
     struct diff_cell cells[GRID_COLUMNS];
     enum verdict verdict;
-    const char *note; /* or NULL */
+    const char *reason; /* the change that makes it slower or faster; or NULL */
+    const char *note;   /* or NULL */
 };
 
 struct diff_table {

@@ -184,6 +184,7 @@ static void walk(const struct report *report, enum weight weight, bool keeps_plu
                 g_array_set_size(marks, frames->len);
                 mark_all_plumbing(frames, stack_start_depth(report->catalog, stack->stack),
                                   (bool *)marks->data);
+                g_array_index(marks, bool, frames->len - 1) &= !stack->operation;
                 line.is_plumbing = (const bool *)marks->data;
             } else {
                 without_plumbing(report, frames);

@@ -178,13 +178,9 @@ static bool is_trampoline(const struct frame *frame)
 void mark_all_plumbing(const GArray *frames, guint start_frames, bool *marks)
 {
     const struct frame *all = (const struct frame *)frames->data;
-    guint innermost = frames->len;
 
-    while (innermost &&
-           (all[--innermost].kind == FRAME_NOTE || all[innermost].kind == FRAME_KERNEL))
-        continue;
     mark_interpreter(frames, marks);
-    for (guint i = 0, code = 0; i < innermost; i++)
+    for (guint i = 0, code = 0; i < frames->len; i++)
         if (all[i].kind != FRAME_NOTE)
             marks[i] |= code++ < start_frames || is_trampoline(&all[i]);
 }

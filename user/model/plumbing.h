@@ -24,9 +24,9 @@ bool is_next_plumbing(struct plumbing *pass, const struct frame *frame);
 GArray *without_plumbing(const struct report *report, GArray *frames);
 
 /*
- * For a view that can show it again, and so dares to hide more: marks the plumbing of other
- * runtimes too, and the outermost `start_frames`, by which every thread starts. `marks` has one for
- * each frame.
+ * For a view that can show it again: marks the trampolines of other runtimes too, and the outermost
+ * `start_frames`, by which every thread starts. The program's code may be inlined into those, so
+ * the view must not hide one that has weight of its own. `marks` has one for each frame.
  */
 void mark_all_plumbing(const GArray *frames, guint start_frames, bool *marks);
 

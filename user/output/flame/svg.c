@@ -175,7 +175,6 @@ static void write_header(const struct drawing *drawing)
                   "<text id=\"title\" x=\"1%%\" y=\"28\">%s</text>\n"
                   "<text class=\"note\" x=\"1%%\" y=\"48\">%s</text>\n"
                   "<text id=\"search\" x=\"99%%\" y=\"28\"/>\n"
-                  "<text id=\"reset\" x=\"99%%\" y=\"70\"/>\n"
                   "<text class=\"note\" x=\"1%%\" y=\"70\">",
                   drawing->style->title, drawing->style->subtitle);
     if (drawing->style->is_differential) {
@@ -214,7 +213,7 @@ void flame_svg_write(FILE *out, struct flame_tree *tree, const struct flame_styl
     write_header(&drawing);
     fprintf(out, "<svg id=\"boxes\" x=\"1%%\" y=\"%d\" width=\"98%%\">\n", HEADER_HEIGHT);
     write_boxes(&drawing);
-    fputs("</svg>\n", out);
+    fputs("</svg>\n<text id=\"reset\" x=\"99%\" y=\"70\"/>\n", out);
     for (guint i = 0; i < notes->len; i++)
         print_escaped(out, "<text class=\"warning\" x=\"1%%\" y=\"%u\">%s</text>\n",
                       bottom + (i + 1) * NOTE_HEIGHT + 4, (const char *)notes->pdata[i]);

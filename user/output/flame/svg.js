@@ -57,6 +57,11 @@ function askForSearch() {
 document.documentElement.setAttribute("width", "100%");
 search("");
 searchButton.addEventListener("click", askForSearch);
+// The boxes that one zooms to are at the bottom, far from the heading.
+const resetTop = Number(resetButton.getAttribute("y"));
+window.addEventListener("scroll", () =>
+  resetButton.setAttribute("y", Math.max(resetTop, scrollY + 20)),
+);
 resetButton.addEventListener("click", () => zoom(boxes[0]));
 for (const box of boxes) box.element.addEventListener("click", () => zoom(box));
 window.addEventListener("keydown", (event) => {

@@ -20,7 +20,7 @@ function choice(name, title, change) {
 }
 
 function changeInWords(before, after, format) {
-  const percent = (after / before - 1) * 100;
+  const percent = Math.round((after / before - 1) * 1000) / 10;
   const change = `${percent < 0 ? "" : "+"}${percent.toFixed(1)}%`;
   return `${format(before)} → ${format(after)}, ${!before ? "new" : !after ? "gone" : change}`;
 }
@@ -116,16 +116,22 @@ class FlameGraph {
   }
 
   view(isInverted, showsPlumbing) {
-    const isHidden = (label) => !showsPlumbing && this.plumbing.has(label);
-    const hasWeight = (box) => this.flame.weights.some((of) => of.self[box] || of.old_self?.[box]);
-    return (this.views[[isInverted, showsPlumbing]] ??= isInverted
-      ? this.whole.bottomUp(isHidden, this.ranks, hasWeight)
-      : this.whole.topDown(isHidden, this.ranks));
+    const { flame, whole, weight, plumbing, ranks } = this;
+    const hasWeight = (box) => flame.weights.some((of) => of.self[box] || of.old_self?.[box]);
+    const isHidden = (box) => !showsPlumbing && plumbing.has(whole.labels[box]) && !hasWeight(box);
+    // One function can be plumbing in some stacks only. Where both are shown, they are one box.
+    const twins = new Map([...plumbing].map((label) => [flame.names[label], label]));
+    const shown = flame.names.map((name, label) => (showsPlumbing && twins.get(name)) || label);
+    const rules = { isHidden, labelOf: (box) => shown[whole.labels[box]], ranks };
+    if (!isInverted) return whole.topDown(rules);
+    const sizes = weight.self.map((self, box) => self + (weight.old_self?.[box] ?? 0));
+    return whole.bottomUp(rules, sizes);
   }
 
   update() {
     const { weight, range, inverted, withIdle, withPlumbing } = this;
-    const tree = this.view(inverted.checked, withPlumbing.checked);
+    const key = [inverted.checked && weight.name, withPlumbing.checked];
+    const tree = (this.views[key] ??= this.view(inverted.checked, withPlumbing.checked));
     const keepsZoom = this.wasInverted === inverted.checked;
     this.focus = keepsZoom ? tree.boxAt(this.tree.pathTo(this.focus)) : 0;
     Object.assign(this, {
@@ -205,7 +211,9 @@ class FlameGraph {
     this.matchingLabels = this.flame.names.map(
       (name) => text !== "" && name.toLowerCase().includes(text),
     );
-    this.matches = this.tree.search(this.matchingLabels).sort((a, b) => widths[b] - widths[a]);
+    const { all, outermost } = this.tree.search(this.matchingLabels);
+    this.matches = all.sort((a, b) => widths[b] - widths[a]);
+    this.matchedWeight = all.length && this.describeAll(outermost);
     this.draw();
   }
 
@@ -218,7 +226,9 @@ class FlameGraph {
     const count = show.count(matches.length);
     const place = at ? `At match ${show.count(at)} of ${count}` : `In ${count}`;
     const boxes = at ? "" : matches.length > 1 ? " boxes" : " box";
-    return `Matches: ${this.describeAll(matches)}. ${place}${boxes}.`;
+    const hasHidden =
+      !this.withPlumbing.checked && [...this.plumbing].some((label) => matchingLabels[label]);
+    return `Matches: ${this.matchedWeight}${hasHidden ? ", without hidden plumbing" : ""}. ${place}${boxes}.`;
   }
 
   // The widest comes first.

@@ -23,7 +23,10 @@ class FlameCanvas {
       blur: () => this.select(),
     });
     this.tooltip = element("div", { class: "tooltip", role: "status", hidden: "" });
-    this.scroller = element("div", { class: "flame-scroller", tabindex: -1 }, this.canvas);
+    // A canvas has a largest size, so it covers only the rows in sight, and the sheet all of them.
+    this.sheet = element("div", { class: "flame-sheet" }, this.canvas);
+    const scroll = () => this.paintAll();
+    this.scroller = element("div", { class: "flame-scroller", tabindex: -1, scroll }, this.sheet);
     this.node = element("div", {}, this.scroller, this.tooltip);
     const follow = () => this.tooltip.hidden || this.tellSelected();
     window.addEventListener("scroll", follow, { capture: true, passive: true });
@@ -37,7 +40,7 @@ class FlameCanvas {
   }
 
   rectangleAt({ offsetX, offsetY }) {
-    const row = Math.floor(offsetY / ROW_HEIGHT);
+    const row = Math.floor((offsetY + this.scroller.scrollTop) / ROW_HEIGHT);
     return this.rectangles.find(
       ({ depth, x, width }) => depth === row && offsetX >= x && offsetX < x + width,
     );
@@ -93,7 +96,7 @@ class FlameCanvas {
     const top = this.tree.depths[box] * ROW_HEIGHT;
     const lowest = top + 4 * ROW_HEIGHT - scroller.clientHeight;
     scroller.scrollTop = Math.min(Math.max(scroller.scrollTop, lowest), top - ROW_HEIGHT);
-    const y = this.canvas.getBoundingClientRect().top + top;
+    const y = this.sheet.getBoundingClientRect().top + top;
     const header = document.querySelector("header").getBoundingClientRect().bottom;
     window.scrollBy(0, Math.max(y + 4 * ROW_HEIGHT - innerHeight, 0) + Math.min(y - header, 0));
     this.tellSelected();
@@ -102,7 +105,7 @@ class FlameCanvas {
   tellSelected() {
     const rectangle = this.rectangleOf(this.selected);
     if (!rectangle) return this.tell();
-    const { left, top } = this.canvas.getBoundingClientRect();
+    const { left, top } = this.sheet.getBoundingClientRect();
     const y = top + (rectangle.depth + 0.5) * ROW_HEIGHT;
     const seen = this.scroller.getBoundingClientRect();
     const isSeen = y > Math.max(seen.top, 0) && y < Math.min(seen.bottom, innerHeight);
@@ -131,12 +134,19 @@ class FlameCanvas {
     this.rectangles = this.tree.widths[0] ? this.tree.layOut(this.focus, width) : [];
     const height =
       (this.rectangles.reduce((most, { depth }) => Math.max(most, depth), 0) + 1) * ROW_HEIGHT;
-    this.canvas.width = width * devicePixelRatio;
-    this.canvas.height = height * devicePixelRatio;
-    this.canvas.style.height = `${height}px`;
+    this.sheet.style.height = `${height}px`;
+    this.paintAll();
+  }
+
+  paintAll() {
+    const { clientHeight, scrollTop } = this.scroller;
+    this.canvas.width = this.canvas.clientWidth * devicePixelRatio;
+    this.canvas.height = clientHeight * devicePixelRatio;
+    this.canvas.style.height = `${clientHeight}px`;
 
     const pen = this.canvas.getContext("2d");
     pen.scale(devicePixelRatio, devicePixelRatio);
+    pen.translate(0, -scrollTop);
     pen.font = `12px ${getComputedStyle(this.canvas).fontFamily}`;
     for (const rectangle of this.rectangles) this.paint(pen, rectangle);
   }

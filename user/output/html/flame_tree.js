@@ -40,53 +40,58 @@ class FlameTree {
   }
 
   // A tree whose root holds `items`. `next` gives the items below one, and `labelOf` their names.
-  // The self weight of this tree's box `homeOf(item)` goes to the box that holds the item.
-  regroup(items, { next, labelOf, homeOf, ranks }) {
+  // The self weight of this tree's box `item` goes to the last box that holds the item. Boxes are in
+  // the order of `ranks`, or with `sizes` the largest first.
+  regroup(items, { next, labelOf, ranks, sizes }) {
     const [labels, depths, pending] = [[], [], [[this.labels[0], 0, items]]];
     const homes = new Int32Array(this.size);
     while (pending.length) {
       const [label, depth, members] = pending.pop();
-      const below = [];
+      const [below, groups] = [[], []];
       for (const item of members) {
-        homes[homeOf(item)] = labels.length;
+        homes[item] = labels.length;
         next(item, below);
       }
       labels.push(label);
       depths.push(depth);
-      if (below.length > 1) below.sort((a, b) => ranks[labelOf(b)] - ranks[labelOf(a)]);
-      for (let from = 0, to = 1; from < below.length; to++) {
-        if (to < below.length && labelOf(below[to]) === labelOf(below[from])) continue;
-        pending.push([labelOf(below[from]), depth + 1, below.slice(from, (from = to))]);
+      below.sort((a, b) => ranks[labelOf(b)] - ranks[labelOf(a)]);
+      for (const item of below) {
+        if (groups.at(-1)?.[0] !== labelOf(item)) groups.push([labelOf(item), depth + 1, [], 0]);
+        groups.at(-1)[2].push(item);
+        groups.at(-1)[3] += sizes?.[item] ?? 0;
       }
+      for (const group of groups.sort((a, b) => a[3] - b[3])) pending.push(group);
     }
     return Object.assign(new FlameTree(labels, depths), { homes });
   }
 
   // Callers first. What a hidden box calls moves up to its caller.
-  topDown(isHidden, ranks) {
-    const labelOf = (box) => this.labels[box];
+  topDown({ isHidden, labelOf, ranks }) {
     const next = (box, below) => {
       for (let at = box + 1; at < this.ends[box];) {
-        if (isHidden(labelOf(at))) at++;
-        else at = this.ends[below[below.push(at) - 1]];
+        if (!isHidden(at)) below.push(at);
+        at = isHidden(at) ? at + 1 : this.ends[at];
       }
     };
-    return this.regroup([0], { next, labelOf, homeOf: (box) => box, ranks });
+    return this.regroup([0], { next, labelOf, ranks });
   }
 
   // The boxes in which weight is spent first, and their callers below them.
-  bottomUp(isHidden, ranks, hasWeight) {
-    const owners = [];
-    for (let box = 1; box < this.size; box++) if (hasWeight(box)) owners.push(box);
+  bottomUp({ isHidden, labelOf, ranks }, sizes) {
+    const owners = [...sizes.keys()].filter((box) => box && sizes[box]);
     const reached = new Int32Array(this.size); // by owner: the caller that it has got to
-    const labelOf = (owner) => this.labels[reached[owner]];
     const next = (owner, below) => {
       let caller = reached[owner] ? this.parents[reached[owner]] : owner;
-      while (caller && isHidden(this.labels[caller])) caller = this.parents[caller];
+      while (caller && isHidden(caller)) caller = this.parents[caller];
       reached[owner] = caller;
       if (caller) below.push(owner);
     };
-    return this.regroup(owners, { next, labelOf, homeOf: (owner) => owner, ranks });
+    return this.regroup(owners, {
+      next,
+      labelOf: (owner) => labelOf(reached[owner]),
+      ranks,
+      sizes,
+    });
   }
 
   // Self weights, by the boxes of the tree that this one was regrouped from, become its own.
@@ -106,18 +111,18 @@ class FlameTree {
     this.widths = before ? totals.map((total, box) => total + this.before.totals[box]) : totals;
   }
 
-  // Returns the outermost matches, so that their weights add up.
+  // The outermost matches are those whose weights add up.
   search(matchingLabels) {
-    const found = [];
+    const [all, outermost] = [[], []];
     this.holdsMatch = new Uint8Array(this.size);
-    for (let box = 0; box < this.size;) {
-      const matches = this.widths[box] > 0 && matchingLabels[this.labels[box]];
-      if (matches) found.push(box);
-      this.holdsMatch[box] = matches;
-      box = matches ? this.ends[box] : box + 1;
+    for (let box = 1; box < this.size; box++) {
+      if (!this.widths[box] || !matchingLabels[this.labels[box]]) continue;
+      if (!outermost.length || box >= this.ends[outermost.at(-1)]) outermost.push(box);
+      all.push(box);
+      this.holdsMatch[box] = 1;
     }
     this.upwards((parent, box) => (this.holdsMatch[parent] |= this.holdsMatch[box]));
-    return found;
+    return { all, outermost };
   }
 
   // Rectangles {box, depth, x, width}. Neighbours too narrow to draw make one, with a `crowd` count.

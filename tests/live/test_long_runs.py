@@ -1,5 +1,7 @@
 """--rotate, --keep, --only-slow and scraped profiles, on real runs."""
 
+import gzip
+import io
 import json
 import re
 import socket
@@ -141,6 +143,29 @@ def test_go_pprof_scrapes_cpu_time_and_waits(tmp_path):
     cpu_ns, off_cpu_ns, wall_ns = map(sum, zip(*samples))
     assert cpu_ns > 0 and off_cpu_ns > 0 and cpu_ns + off_cpu_ns == wall_ns
     assert "reason:[sleep]" in raw and "state:[running]" in raw
+
+
+def fields_of(message):
+    """A protocol buffer's (number, value) pairs. pprof has only varints and strings of bytes."""
+    stream = io.BytesIO(message)
+
+    def varint():
+        byte = stream.read(1)[0]
+        return byte if byte < 128 else byte - 128 + (varint() << 7)
+
+    while stream.tell() < len(message):
+        key = varint()
+        yield key >> 3, stream.read(varint()) if key & 7 else varint()
+
+
+def test_ids_count_up_as_parca_demands(tmp_path):
+    """pprof itself numbers them anew. A library is met first here, and listed after the program."""
+    options = ["--wall", "--no-inline", "-o", tmp_path / "a.pb.gz"]
+    trace_command(options, [build("recordings/steps.c"), 100, 900])
+    profile = list(fields_of(gzip.decompress((tmp_path / "a.pb.gz").read_bytes())))
+    for table in (3, 4, 5):  # mappings, locations, functions
+        ids = [dict(fields_of(entry))[1] for number, entry in profile if number == table]
+        assert len(ids) > 1 and ids == list(range(1, len(ids) + 1))
 
 
 def test_scrapes_are_bounded_and_refusals_say_why():

@@ -12,8 +12,8 @@ struct profiles *profiles_new(const struct catalog *catalog);
 /* Before the connections are freed. */
 void profiles_free(struct profiles *profiles);
 
-/* For evhttp_set_cb. */
-void profiles_take_request(struct evhttp_request *request, void *profiles);
+/* For evhttp_set_cb; `self` is the struct profiles. */
+void profiles_take_request(struct evhttp_request *request, void *self);
 
 /* Wants every event. */
 void profiles_add(struct profiles *profiles, const struct event *event);

@@ -13,6 +13,7 @@
 #define MAX_PID_NAMESPACE_DEPTH 32
 #define MAX_CGROUP_DEPTH 32
 #define STORAGE_ATTEMPTS 64
+#define PF_EXITING 4
 
 #define UNUSED __attribute__((unused))
 

@@ -7,7 +7,6 @@
 
 #define TASK_UNINTERRUPTIBLE 2
 #define TASK_STOPPED_STATES 0x800c /* by a signal, by a ptracer, or by the freezer */
-#define PF_EXITING 4
 #define FILE_TYPE_SHIFT 12
 #define REGULAR_FILE 8
 #define DEVICE_MAJOR_SHIFT 20

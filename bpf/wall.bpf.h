@@ -230,14 +230,19 @@ int BPF_PROG(wall_on_fork, struct task_struct *parent, struct task_struct *child
     return 0;
 }
 
-/* A thread other than the main one takes that one's id. */
+/* A thread other than the main one takes that one's id. The new program may be one that is not
+ * traced. */
 SEC("tp_btf/sched_process_exec")
 int BPF_PROG(wall_on_exec, struct task_struct *task, int old_pid)
 {
     struct thread_clock *clock = clock_of(task);
 
     (void)ctx;
-    if (clock && old_pid != task->pid) {
+    if (!clock)
+        return 0;
+    __u32 pid = ids_of(task).pid;
+
+    if (old_pid != task->pid || !bpf_map_lookup_elem(&processes, &pid)) {
         stop_watching(clock, task);
         start_watching(task, THREAD_RUNNING);
     }

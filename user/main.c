@@ -35,7 +35,8 @@ static void print_overview(FILE *stream)
           stream);
     for (size_t i = 0; i < G_N_ELEMENTS(subcommands); i++)
         fprintf(stream, "  %-8s %s\n", subcommands[i].name, subcommands[i].about);
-    fputs("\nTARGET is -p PID, -a, --cgroup PATH or -- CMD [ARG...]. Each command takes --help.\n",
+    fputs("\nTARGET is -p PID, -n NAME, -a, --cgroup PATH or -- CMD [ARG...].\n"
+          "Each command takes --help.\n",
           stream);
 }
 

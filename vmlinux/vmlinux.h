@@ -158,6 +158,7 @@ struct task_struct {
     int on_cpu;
     unsigned int flags;
     unsigned int ptrace;
+    unsigned int in_execve : 1;
     unsigned int in_iowait : 1;
     unsigned int frozen : 1;
     __u64 utime;

@@ -33,7 +33,7 @@ enum kp_state {
 };
 
 enum kp_scope {
-    KP_SCOPE_LISTED, /* the processes that user space names, and their children if followed */
+    KP_SCOPE_LISTED, /* those with a given id or name, and their children if followed */
     KP_SCOPE_CGROUP,
     KP_SCOPE_EVERYTHING,
 };

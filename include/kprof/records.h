@@ -8,12 +8,13 @@
 
 enum kp_record_type {
     KP_RECORD_CALL,
-    KP_RECORD_THREAD, /* a thread's first probe hit; a kp_lifecycle, like the next four */
+    KP_RECORD_THREAD, /* a thread's first probe hit; a kp_lifecycle, like the next five */
     KP_RECORD_FORK,   /* `pid` is the child */
     KP_RECORD_EXEC,
     KP_RECORD_MAPPINGS,
     KP_RECORD_EXIT,
-    KP_RECORD_THREAD_TIMES,     /* see wall.h */
+    KP_RECORD_NAMED,        /* it has come by a name that is traced, with an exec or by itself */
+    KP_RECORD_THREAD_TIMES, /* see wall.h */
     KP_RECORD_FIRST_STACK = 32, /* this and later types belong to the unwinder */
 };
 
@@ -55,6 +56,7 @@ enum kp_lifecycle_flags {
     KP_EXIT_PROCESS = 1, /* the last thread; without it, the anchor thread */
     KP_FORK_TRACED = 2,
     KP_EXEC_BY_WORKER = 4, /* a thread other than the main one has taken its place */
+    KP_EXIT_BY_NAME = 8,   /* with KP_EXIT_PROCESS: it lives on, as a program that is not traced */
 };
 
 /* The flags of a KP_RECORD_MAPPINGS. */

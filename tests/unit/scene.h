@@ -72,7 +72,8 @@ static inline struct scene *scene_with(struct model_options options)
     scene->catalog = catalog_new();
     scene->model = model_new(scene->catalog, &options);
     scene->sink = model_sink(scene->model);
-    scene->process = catalog_add_process(scene->catalog, &(struct process){"app", "here", 40, 0});
+    scene->process =
+        catalog_add_process(scene->catalog, &(struct process){"app", "here", .pid = 40});
     scene->queue =
         catalog_add_queue(scene->catalog, &(struct queue){"queue 1", "Card", scene->process, ""});
     scene->now_ns = SCENE_START_NS;

@@ -133,7 +133,8 @@ static void build_elsewhere(struct scene *scene, uint32_t process, uint64_t ns)
 static void another_threads_build_counts_if_the_launch_waited(G_GNUC_UNUSED void **state)
 {
     g_autoptr(Scene) scene = scene_new();
-    uint32_t stranger = catalog_add_process(scene->catalog, &(struct process){"b", "here", 70, 0});
+    uint32_t stranger =
+        catalog_add_process(scene->catalog, &(struct process){"b", "here", .pid = 70});
 
     launch(scene, "k", MS);
     build_elsewhere(scene, scene->process, 50 * MS);

@@ -104,10 +104,10 @@ static void late_processes_keep_a_known_name(void **state G_GNUC_UNUSED)
     uint32_t last = 0;
 
     for (uint32_t pid = 1; pid <= 70000; pid++)
-        last = catalog_add_process(catalog, &(struct process){"worker", "here", pid, 0});
+        last = catalog_add_process(catalog, &(struct process){"worker", "here", .pid = pid});
     assert_int_equal(last, 65537);
     assert_string_equal(catalog_process(catalog, last)->name, "worker");
-    last = catalog_add_process(catalog, &(struct process){"stranger", "here", 1, 0});
+    last = catalog_add_process(catalog, &(struct process){"stranger", "here", .pid = 1});
     assert_string_equal(catalog_process(catalog, last)->name, "[other]");
 }
 

@@ -219,7 +219,8 @@ static void processes_merge_unless_split(G_GNUC_UNUSED void **state)
         uint32_t work = named(scene, KIND_FUNCTION, "work");
 
         call(scene, work, 3);
-        scene->process = catalog_add_process(scene->catalog, &(struct process){"app", "", 41, 0});
+        scene->process =
+            catalog_add_process(scene->catalog, &(struct process){"app", "", .pid = 41});
         call(scene, work, 4);
         assert_string_equal(written(scene, "folded", 0),
                             splits ? "app (40);work 3\napp (41);work 4\n" : "app;work 7\n");
@@ -290,7 +291,8 @@ static void an_exited_process_stops_counting_towards_the_peak(G_GNUC_UNUSED void
     g_autoptr(Scene) scene = scene_new();
 
     for (uint32_t pid = 100; pid < 110; pid++) {
-        uint32_t process = catalog_add_process(scene->catalog, &(struct process){"a", "", pid, 0});
+        uint32_t process =
+            catalog_add_process(scene->catalog, &(struct process){"a", "", .pid = pid});
 
         allocate(scene, process, 1000, 0);
         allocate(scene, process, 0, 200);
@@ -308,7 +310,7 @@ static void an_exited_process_stops_counting_towards_the_peak(G_GNUC_UNUSED void
 static void processes_that_end_together_keep_their_live_bytes(G_GNUC_UNUSED void **state)
 {
     g_autoptr(Scene) scene = scene_new();
-    uint32_t child = catalog_add_process(scene->catalog, &(struct process){"a", "", 100, 0});
+    uint32_t child = catalog_add_process(scene->catalog, &(struct process){"a", "", .pid = 100});
 
     allocate(scene, 0, 1000, 0);
     allocate(scene, child, 77, 0);

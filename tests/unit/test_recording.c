@@ -101,7 +101,8 @@ static void fill_catalog(struct catalog *catalog, GRand *random)
         catalog_add_label(catalog, text);
         catalog_add_operation(catalog,
                               &(struct operation){text, "lib.so", i % 5, i % 3, i % 4, i % 6});
-        catalog_add_process(catalog, &(struct process){text, "host", g_rand_int(random), i});
+        catalog_add_process(
+            catalog, &(struct process){text, "host", g_rand_int(random), i, "0123456789ab", text});
         catalog_add_binary(catalog, &(struct binary){text, "0abc", i, 1ULL << 63, 2 * i, 3 * i});
         catalog_add_frame(catalog, &(struct frame){text, "file.py", i, i % 4, 4 * i, .binary = i});
         catalog_add_source(catalog, &(struct source){i - 1, i, text, "file.c", i});

@@ -17,6 +17,15 @@ _kprof_bpf_pids() {
     done
 }
 
+# A process chooses its own name, so that must never be expanded, as compgen -W would.
+_kprof_bpf_names() {
+    local folder name
+    for folder in /proc/[0-9]*; do
+        read -r name 2>/dev/null <"$folder/comm" && [[ $name == "$current"* ]] &&
+            printf -v name %q "$name" && COMPREPLY+=("$name")
+    done
+}
+
 # Fails if the option takes no value.
 _kprof_bpf_value() {
     case $1 in
@@ -34,6 +43,7 @@ _kprof_bpf_value() {
     --returns) _kprof_bpf_words 'safe fast' ;;
     --fail-on) _kprof_bpf_words 'median p99 bandwidth total count cpu wait' ;;
     -p | --pid) _kprof_bpf_pids ;;
+    -n | --comm) _kprof_bpf_names ;;
     -o | --output | --symbols | --old | --new) _kprof_bpf_files -f ;;
     --cgroup) current=${current:-/sys/fs/cgroup/} _kprof_bpf_files -d ;;
     -*) grep -q -F -e " $1=" <<<"$help" || grep -q -e "^  ${1:0:3}, --[a-z-]*=" <<<"$help" ;;

@@ -5,7 +5,6 @@
 #include <glib.h>
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -34,6 +33,8 @@ struct closing {
 struct closer {
     GThreadPool *threads;
     _Atomic uint64_t cpu_ns;
+    atomic_uint unclosed;
+    _Atomic uint64_t closed_ns; /* the last link */
     GMutex order_lock;
     GQueue latest; /* struct closing: the wide ones that began last */
 };
@@ -93,6 +94,8 @@ static void close_link(gpointer data, gpointer self)
         await_earlier_links(closer, closing);
     close(closing->link);
     closing->is_closed = true;
+    closer->closed_ns = monotonic_ns();
+    closer->unclosed--;
     if (is_wide)
         closer->cpu_ns += clock_ns(closing->clock) - closing->cpu_before_ns;
     if (closing->open_links)
@@ -116,7 +119,18 @@ void closer_add(struct closer *closer, int link, size_t probes, int *open_links)
     closing->link = link;
     closing->probes = probes;
     closing->open_links = open_links;
+    closer->unclosed++;
     g_thread_pool_push(closer->threads, closing, NULL);
+}
+
+bool closer_is_behind(struct closer *closer)
+{
+    return closer->unclosed > 2 * THREADS;
+}
+
+bool closer_is_idle_since(struct closer *closer, uint64_t time_ns)
+{
+    return !closer->unclosed && closer->closed_ns < time_ns;
 }
 
 uint64_t closer_take_cpu_ns(struct closer *closer)

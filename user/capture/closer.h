@@ -1,6 +1,7 @@
 /* Closing a link waits for the kernel's grace periods, so threads do it side by side. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -10,6 +11,11 @@ struct closer *closer_new(void);
 
 /* Takes one off `open_links` (if not NULL), atomically, once the link is closed. Any thread. */
 void closer_add(struct closer *closer, int link, size_t probes, int *open_links);
+
+/* Whether more links wait than its threads can take next. */
+bool closer_is_behind(struct closer *closer);
+
+bool closer_is_idle_since(struct closer *closer, uint64_t time_ns);
 
 /* What the kernel has spent on links with many probes since the last call. */
 uint64_t closer_take_cpu_ns(struct closer *closer);

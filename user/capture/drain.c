@@ -80,6 +80,21 @@ void run_iterator(struct bpf_link *link, GByteArray *output)
     close(tasks);
 }
 
+bool tracer_finds_untrapped(struct tracer *tracer, pid_t pid)
+{
+    union bpf_iter_link_info threads = {.task.pid = (uint32_t)pid};
+    LIBBPF_OPTS(bpf_iter_attach_opts, options, .link_info = &threads,
+                .link_info_len = sizeof(threads));
+    struct bpf_link *link =
+        bpf_program__attach_iter(tracer->bpf->progs.find_trapped_threads, &options);
+    g_autoptr(GByteArray) answers = g_byte_array_new();
+
+    if (link)
+        run_iterator(link, answers);
+    bpf_link__destroy(link);
+    return answers->len && !memchr(answers->data, true, answers->len);
+}
+
 void tracer_flush(struct tracer *tracer, record_handler *handle, void *self)
 {
     tracer_drain(tracer, handle, self);

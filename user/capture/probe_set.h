@@ -9,6 +9,7 @@ struct probe_owner {
     pid_t anchor;    /* a live thread of it */
     bool is_running; /* it does not wait for them, so writers of the file must */
     bool in_waves;
+    uint64_t copied_ns; /* since when it has run with its parent's breakpoints only; or 0 */
 };
 
 struct probe_set;
@@ -21,6 +22,15 @@ struct probe_set *probe_set_attach(struct linker *linker, struct probed_file *fi
                                    struct probe *probes, size_t count, struct probe_owner owner,
                                    GError **error);
 void probe_set_open(struct probe_set *set);
+
+/* When it began to count. */
+uint64_t probe_set_opened_ns(const struct probe_set *set);
+
+/* With `copied_ns`: whether the child is known to have passed none of the probes before that. */
+bool probe_set_was_in_time(const struct probe_set *set);
+
+/* Whether each probe got a link of its own, to count early. Such links are slow to close. */
+bool probe_set_is_spread(const struct probe_set *set);
 
 /* Describes its links in the debug log. `path` names its file. */
 void probe_set_log(struct probe_set *set, const char *path, bool replaces_another);

@@ -41,6 +41,11 @@ static struct tracer_bpf *open_object(const struct tracer_options *options)
     bpf->rodata->cgroup_id = inode_of(options->cgroup);
     bpf->rodata->scope = options->scope;
     bpf->rodata->ring_bytes = options->ring_bytes;
+    bpf->rodata->named_flags = options->named_flags;
+    for (guint i = 0; options->comm_globs && i < options->comm_globs->len; i++)
+        bpf->bss->comm_globs[bpf->rodata->comm_glob_count++] =
+            g_array_index(options->comm_globs, struct kp_comm_glob, i);
+    bpf_program__set_autoload(bpf->progs.on_rename, bpf->rodata->comm_glob_count != 0);
     bpf_map__set_max_entries(bpf->maps.ring, (uint32_t)options->ring_bytes);
     return bpf;
 }
@@ -257,7 +262,8 @@ static int load_programs(struct tracer *tracer)
             bpf_program__set_autoload(program, false);
         if (is_fexit(program))
             bpf_program__set_autoload(program, may_use_fexit);
-        if (is_fexit(program) || program == bpf->progs.after_any_call || extra_of(bpf, program))
+        if (is_fexit(program) || program == bpf->progs.after_any_call ||
+            program == bpf->progs.find_trapped_threads || extra_of(bpf, program))
             bpf_program__set_autoattach(program, false);
     }
     int result = late_maps_share(tracer->late_maps, bpf) ?: tracer_bpf__load(bpf);

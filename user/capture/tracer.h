@@ -19,9 +19,11 @@ enum tracer_extra {
 
 struct tracer_options {
     enum kp_scope scope;
-    const char *cgroup; /* its folder, for KP_SCOPE_CGROUP */
-    size_t ring_bytes;  /* a power of two */
-    unsigned extras;    /* enum tracer_extra: those that the run may need */
+    const char *cgroup;       /* its folder, for KP_SCOPE_CGROUP */
+    const GArray *comm_globs; /* struct kp_comm_glob, or NULL: the names that are traced */
+    uint32_t named_flags;     /* the kp_process_flags of a process that has one */
+    size_t ring_bytes;        /* a power of two */
+    unsigned extras;          /* enum tracer_extra: those that the run may need */
     bool avoids_uprobe_multi;
 };
 
@@ -68,6 +70,9 @@ void tracer_remove_process(struct tracer *tracer, pid_t pid);
 /* BPF reports what the process does to these ranges. NULL for none. */
 void tracer_watch_code(struct tracer *tracer, pid_t pid, const struct kp_probed_code *code);
 GArray *tracer_process_ids(struct tracer *tracer);
+
+/* Whether a forked child is known to have reached no breakpoint so far. */
+bool tracer_finds_untrapped(struct tracer *tracer, pid_t pid);
 
 /* Becomes readable, edge-triggered, when the ring wants draining before the reader's next step. */
 int tracer_wakeup_fd(const struct tracer *tracer);

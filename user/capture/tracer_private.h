@@ -3,6 +3,7 @@
 
 #include "capture/late_maps.h"
 #include "capture/tracer.h"
+#include "kprof/comm.h"
 #include "kprof/wall.h"
 
 #include "tracer.skel.h"

@@ -3,6 +3,7 @@
 #include "capture/sampler.h"
 #include "cli/messages.h"
 #include "cli/values.h"
+#include "process/comm.h"
 
 #include <string.h>
 
@@ -13,6 +14,7 @@
 enum {
     OPTION_CGROUP = 256,
     OPTION_FOLLOW,
+    OPTION_CHILDREN,
     OPTION_USDT,
     OPTION_CPU,
     OPTION_WALL,
@@ -39,9 +41,12 @@ enum {
 static const struct argp_option option_table[] = {
     {0, 0, 0, 0, "Target (or -- CMD [ARG...], with its children):", 1},
     {"pid", 'p', "PID[,PID...]", 0, "Running processes, all their threads; repeatable", 0},
+    {"comm", 'n', "GLOB", 0, "The processes of that name, present and future; repeatable", 0},
     {"all", 'a', 0, 0, "Every process, present and future", 0},
     {"cgroup", OPTION_CGROUP, "PATH", 0, "The processes of a cgroup, present and future", 0},
-    {"follow", OPTION_FOLLOW, 0, 0, "With -p, also the children started from now on", 0},
+    {"children", OPTION_CHILDREN, 0, 0, "With -p or -n, also their descendants, present and future",
+     0},
+    {"follow", OPTION_FOLLOW, 0, 0, "Like --children, but only those started from now on", 0},
 
     {0, 0, 0, 0, "What to trace, beside GPU APIs and kprof.h markers:", 2},
     {"function", 'f', "[OBJECT:]GLOB", 0, "Time these functions; repeatable", 0},
@@ -118,8 +123,9 @@ static void add_pids(GArray *pids, const char *text)
         if (!**word)
             continue;
         if (!is_number(*word))
-            refuse_usage("-p: '%s' is not a process id; for a name, use -p \"$(pgrep NAME)\"",
-                         *word);
+            refuse_usage(
+                "-p: '%s' is not a process id; for a name, use -n NAME or -p \"$(pgrep NAME)\"",
+                *word);
         pid_t pid = (pid_t)count_value("-p", *word, 1, G_MAXINT32);
         g_array_append_val(pids, pid);
     }
@@ -164,13 +170,25 @@ static void take_word(struct session_options *session, char *word, struct argp_s
 
 static void check_targets(const struct session_options *session)
 {
-    int kinds = (session->pids->len > 0) + (session->command.arguments != NULL) +
-                (session->tracer.cgroup != NULL) + (session->tracer.scope == KP_SCOPE_EVERYTHING);
+    int kinds = (session->pids->len > 0) + (session->names != NULL) +
+                (session->command.arguments != NULL) + (session->tracer.cgroup != NULL) +
+                (session->tracer.scope == KP_SCOPE_EVERYTHING);
 
     if (!kinds)
-        refuse_usage("nothing to trace; give -p PID, -a, --cgroup PATH or -- CMD (see --help)");
+        refuse_usage(
+            "nothing to trace; give -p PID, -n NAME, -a, --cgroup PATH or -- CMD (see --help)");
     if (kinds > 1)
-        refuse_usage("give only one of -p PID, -a, --cgroup PATH and -- CMD");
+        refuse_usage("give only one of -p PID, -n NAME, -a, --cgroup PATH and -- CMD");
+}
+
+static void check_names(char *const *names)
+{
+    g_autoptr(GArray) globs = g_array_new(FALSE, FALSE, sizeof(struct kp_comm_glob));
+    g_autoptr(GError) error = NULL;
+
+    for (; names && *names; names++)
+        if (!comm_add_glob(globs, *names, &error))
+            refuse_usage("-n: %s", error->message);
 }
 
 static void check_injection(const struct record_options *options)
@@ -181,7 +199,7 @@ static void check_injection(const struct record_options *options)
         refuse_usage("--inject is for running processes; -- CMD gets the shims without it");
     if (session->tracer.scope == KP_SCOPE_EVERYTHING)
         refuse_usage(
-            "--inject writes only to processes that you name; give -p or --cgroup, not -a");
+            "--inject writes only to processes that you name; give -p, -n or --cgroup, not -a");
     if (session->request.no_gpu || options->no_shim)
         refuse_usage("--inject loads the GPU shims, and %s leaves them out; give only one",
                      options->no_shim ? "--no-shim" : "--no-gpu");
@@ -211,6 +229,7 @@ static bool take_switch(struct record_options *options, int key)
         bool *is_on;
     } switches[] = {
         {OPTION_FOLLOW, &session->follows},
+        {OPTION_CHILDREN, &session->takes_children},
         {OPTION_WALL, &session->wall},
         {OPTION_HEAP, &session->request.heap},
         {OPTION_INJECT, &session->request.inject.is_on},
@@ -239,6 +258,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         break;
     case 'p':
         add_pids(session->pids, text);
+        break;
+    case 'n':
+        append(&session->names, text);
         break;
     case 'a':
         session->tracer.scope = KP_SCOPE_EVERYTHING;
@@ -289,7 +311,7 @@ void record_options_parse(struct record_options *options, int argc, char **argv,
     const struct argp argp = {
         .options = option_table,
         .parser = parse_option,
-        .args_doc = usage ?: "-p PID\n-- CMD [ARG...]",
+        .args_doc = usage ?: "-p PID\n-n NAME\n-- CMD [ARG...]",
         .doc = about ?: "Trace GPU calls, markers and functions, then report.",
         .children = children,
     };
@@ -303,6 +325,8 @@ void record_options_parse(struct record_options *options, int argc, char **argv,
     };
     parse_command_line(&argp, argc, argv, options);
     check_targets(&options->session);
+    check_names(options->session.names);
+    options->session.follows |= options->session.takes_children;
     if (options->session.request.inject.is_on)
         check_injection(options);
     options->session.wall |= output_options_weigh_waits(options->outputs);
@@ -320,9 +344,9 @@ void record_options_parse(struct record_options *options, int argc, char **argv,
 void record_options_clear(struct record_options *options)
 {
     const struct trace_request *request = &options->session.request;
-    char **lists[] = {request->functions,  request->usdt_spans,  request->flops,
-                      request->read_bytes, request->write_bytes, request->caches,
-                      request->tags};
+    char **lists[] = {request->functions,  request->usdt_spans,   request->flops,
+                      request->read_bytes, request->write_bytes,  request->caches,
+                      request->tags,       options->session.names};
 
     for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
         g_free(lists[i]);

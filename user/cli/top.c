@@ -219,7 +219,7 @@ int command_top(int argc, char **argv)
     struct top top = {0};
     const struct viewer viewer = {
         .self = &top,
-        .usage = "-p PID\n-- CMD [ARG...]",
+        .usage = "-p PID\n-n NAME\n-- CMD [ARG...]",
         .about = "Show the table of operations live, and the report on leaving."
                  "\vKeys: q quit, Enter open a row's histogram and callers, left and right sort, "
                  "i invert the order, / filter, p pause, r reset, t threads and waits, "

@@ -316,9 +316,12 @@ uint32_t catalog_add_process(struct catalog *catalog, const struct process *proc
     entry.host = intern_text(catalog, TABLE_PROCESSES, process->host);
     entry.pid = process->pid;
     entry.first_seen_ns = process->first_seen_ns;
+    entry.container = intern_text(catalog, TABLE_PROCESSES, process->container);
+    entry.unit = intern_text(catalog, TABLE_PROCESSES, process->unit);
     memset(&stand_in, 0, sizeof(stand_in));
     stand_in.name = entry.name ?: other;
     stand_in.host = entry.host ?: other;
+    stand_in.container = stand_in.unit = "";
     return intern(catalog, TABLE_PROCESSES, TABLE_PROCESSES, &entry, &stand_in);
 }
 

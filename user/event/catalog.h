@@ -91,7 +91,15 @@ struct process {
     const char *host;
     uint32_t pid;
     uint64_t first_seen_ns; /* tells apart two processes with one id */
+    const char *container;  /* this and the next are "" if it has none */
+    const char *unit;       /* systemd's */
 };
+
+/* What to show where there is room for only one of the two; or NULL. */
+static inline const char *process_workload(const struct process *process)
+{
+    return process->container[0] ? process->container : process->unit[0] ? process->unit : NULL;
+}
 
 /* A program or library that frames lie in, with what it takes to find its symbols again. */
 struct binary {

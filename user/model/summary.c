@@ -31,8 +31,11 @@ static char *title_of(const struct row *row, const char *distinction, unsigned s
     if (row->device_name ||
         ((splits & SPLIT_DEVICE) && is_command(row->operation) && !row->is_remainder))
         g_string_append_printf(parts, ", %s", row->device_name ?: "device unknown");
-    if (row->process && ((splits & SPLIT_PROCESS) || !row->tid))
+    if (row->process && ((splits & SPLIT_PROCESS) || !row->tid)) {
         g_string_append_printf(parts, ", %s %u", row->process->name, row->process->pid);
+        if (process_workload(row->process))
+            g_string_append_printf(parts, " in %s", process_workload(row->process));
+    }
     if (row->tid)
         g_string_append_printf(parts, ", %s %u", row->thread ?: "thread", row->tid);
     if (row->shape)

@@ -14,6 +14,7 @@
 #define flag(value) flag_if(true, value)
 #define error_code(code) real((code) ? (double)(code) : NAN)
 #define pid_of(process) ((process) ? whole((process)->pid) : UNMEASURED)
+#define text_of(process, field) text((process) && (process)->field[0] ? (process)->field : NULL)
 #define label_of(report, id) text((id) ? catalog_label((report)->catalog, id) : NULL)
 #define of_samples(report, part) real(ratio((double)(part), (double)(report)->sampled_ns))
 #define of_split(split, part) real(ratio((double)(part), (double)split_total_ns(split)))

@@ -213,6 +213,8 @@ static void write_processes(struct json *json, const struct report *report)
         json_count(json, "pid", process->pid);
         json_text(json, "name", process->name);
         json_text(json, "host", process->host);
+        json_text(json, "container", process->container[0] ? process->container : NULL);
+        json_text(json, "unit", process->unit[0] ? process->unit : NULL);
         json_object_end(json);
     }
     json_array_end(json);

@@ -31,6 +31,30 @@ char *procfs_name(pid_t pid)
     return name && *name ? g_strndup(name, strlen(name) - 1) : g_strdup("?");
 }
 
+pid_t procfs_parent(pid_t pid)
+{
+    g_autofree char *status = process_status_text(pid);
+
+    return (pid_t)status_integer(status, "PPid");
+}
+
+GArray *procfs_children(pid_t pid)
+{
+    g_autoptr(GArray) threads = process_threads(pid);
+    GArray *children = g_array_new(FALSE, FALSE, sizeof(pid_t));
+
+    for (const pid_t *thread = (pid_t *)threads->data; *thread; thread++) {
+        g_autofree char *name = g_strdup_printf("task/%d/children", *thread);
+        g_autofree char *list = process_file(pid, name);
+        char *next = list;
+
+        for (pid_t child; list && (child = (pid_t)strtol(next, &next, 10));)
+            if (child != getpid() && process_live_thread(child))
+                g_array_append_val(children, child);
+    }
+    return children;
+}
+
 pid_t procfs_surviving_thread(pid_t pid, pid_t tid)
 {
     g_autofree char *call = process_file(tid, "syscall");
@@ -64,10 +88,9 @@ char *procfs_cgroup_folder(const char *path, GError **error)
 static void add_id(GArray *pids, const char *text)
 {
     pid_t pid = (pid_t)strtol(text, NULL, 10);
-    g_autofree char *status = pid > 0 ? process_status_text(pid) : NULL;
 
     /* Our own children are helpers, which join their target's cgroup. */
-    if (pid > 0 && pid != getpid() && status_integer(status, "PPid") != getpid())
+    if (pid > 0 && pid != getpid() && procfs_parent(pid) != getpid())
         g_array_append_val(pids, pid);
 }
 

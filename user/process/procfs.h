@@ -11,6 +11,12 @@ bool procfs_resolve(pid_t id, pid_t *pid, GError **error);
 /* Its short name, or "?" once it has gone. Free with g_free. */
 char *procfs_name(pid_t pid);
 
+/* Or 0 once it has gone. */
+pid_t procfs_parent(pid_t pid);
+
+/* Those (pid_t) that still run a program, without the tool itself. */
+GArray *procfs_children(pid_t pid);
+
 /* `tid` is stopped as it exits. Returns a thread that outlives it; 0 if the process ends too. */
 pid_t procfs_surviving_thread(pid_t pid, pid_t tid);
 

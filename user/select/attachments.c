@@ -17,6 +17,7 @@ struct attachment {
     GHashTable *withheld; /* what `probes` leaves out; NULL before the first update */
     uint64_t digest;      /* of the mappings behind `found`; 0 forces a new search */
     uint64_t probed_ns;   /* what the process did after this may have met breakpoints; or 0 */
+    uint64_t copied_ns;   /* of the fork that gave it breakpoints, until it has its own; or 0 */
     unsigned withdrawals;
     unsigned version;
     uint16_t served;
@@ -102,13 +103,17 @@ static void copy_entry(gpointer hook, gpointer obstacle, gpointer table)
     g_hash_table_insert(table, hook, obstacle);
 }
 
-void attachments_inherit(struct attachments *child, const struct attachments *parent)
+void attachments_inherit(struct attachments *child, const struct attachments *parent,
+                         uint64_t forked_ns)
 {
     EACH_ATTACHMENT (parent, theirs) {
         struct attachment *own = attachment_for(child, theirs->plan);
 
         g_hash_table_foreach(theirs->banned, copy_entry, own->banned);
         own->probed_ns = theirs->probed_ns;
+        if (theirs->probes && probe_set_opened_ns(theirs->probes) < forked_ns &&
+            !child->view->is_held)
+            own->copied_ns = forked_ns;
     }
 }
 
@@ -124,7 +129,7 @@ void attachments_start_over(struct attachments *attachments)
     EACH_ATTACHMENT (attachments, attachment) {
         g_hash_table_remove_all(attachment->found);
         g_hash_table_remove_all(attachment->banned);
-        attachment->digest = attachment->withdrawals = 0;
+        attachment->digest = attachment->copied_ns = attachment->withdrawals = 0;
         if (!attachment->probes)
             attachment->probed_ns = 0;
     }
@@ -192,6 +197,8 @@ static void attach(struct attachments *attachments, struct attachment *attachmen
     attachments->owner.is_running = !attachments->view->is_held;
     /* Probes that are being replaced may be doing harm, and the budget has judged them. */
     attachments->owner.in_waves = !attachments->view->is_held && !replaced;
+    attachments->owner.copied_ns = attachment->copied_ns;
+    attachment->copied_ns = 0;
     attachment->probes = place(attachments, plan, probes);
     if (!attachment->probes) {
         probe_set_free(replaced);
@@ -391,13 +398,14 @@ static bool has_other_hooks(GHashTable *table, GHashTable *than)
     return false;
 }
 
-/* Whether it gained probes. */
+/* Whether it gained probes that it had no copies of. */
 static bool update(struct attachments *attachments, struct attachment *attachment,
                    uint64_t families)
 {
     const struct plan *plan = attachment->plan;
     GHashTable *withheld = hooks_to_withhold(attachments, attachment, families);
     bool is_first = !attachment->withheld;
+    bool had_copies = attachment->copied_ns;
     bool gains =
         is_first || attachment->has_lost_probes || has_other_hooks(attachment->withheld, withheld);
     bool loses = !is_first && has_other_hooks(withheld, attachment->withheld);
@@ -425,7 +433,7 @@ static bool update(struct attachments *attachments, struct attachment *attachmen
         probe_set_guard(attachment->probes, !attachments->view->is_held);
     if ((gains || loses) && log_is_on())
         log_obstacles(attachments, attachment);
-    return gains && attachment->probes;
+    return gains && attachment->probes && !had_copies;
 }
 
 void attachments_update(struct attachments *attachments, GPtrArray *newly_probed)
@@ -599,6 +607,20 @@ void attachments_renew(struct attachments *attachments, pid_t anchor)
     attachments->owner.anchor = anchor;
     EACH_ATTACHMENT (attachments, attachment)
         if (attachment->withheld)
+            attach(attachments, attachment);
+}
+
+bool attachments_were_in_time(const struct attachments *attachments, const struct plan *plan)
+{
+    const struct attachment *attachment = g_hash_table_lookup(attachments->by_plan, plan);
+
+    return attachment && attachment->probes && probe_set_was_in_time(attachment->probes);
+}
+
+void attachments_gather(struct attachments *attachments)
+{
+    EACH_ATTACHMENT (attachments, attachment)
+        if (attachment->probes && probe_set_is_spread(attachment->probes))
             attach(attachments, attachment);
 }
 

@@ -40,14 +40,19 @@ void attachments_unguard(struct attachments *attachments);
 void attachments_note_fork(struct attachments *attachments);
 
 /* A forked child has its parent's breakpoints, and keeps the bans that its parent had. */
-void attachments_inherit(struct attachments *child, const struct attachments *parent);
+void attachments_inherit(struct attachments *child, const struct attachments *parent,
+                         uint64_t forked_ns);
+
+/* After a child's first update: whether it is known to have missed none of the plan's calls. */
+bool attachments_were_in_time(const struct attachments *attachments, const struct plan *plan);
 
 /* The process has a new program. */
 void attachments_start_over(struct attachments *attachments);
 
 /*
  * Brings the probes in line with the view and the plans, without a gap for those that stay. Adds
- * the plans that gained some to `gainers`, which may be NULL. A failure becomes a warning.
+ * the plans that gained some, other than a child's copies, to `newly_probed`, which may be NULL. A
+ * failure becomes a warning.
  */
 void attachments_update(struct attachments *attachments, GPtrArray *newly_probed);
 
@@ -69,6 +74,9 @@ void attachments_serve(struct attachments *attachments, const struct served *ser
 
 /* Attaches a process's plans anew, tied to this thread of it. */
 void attachments_renew(struct attachments *attachments, pid_t anchor);
+
+/* Gives a child that has lasted as few links as any other process has. */
+void attachments_gather(struct attachments *attachments);
 
 /* The thread that the probes are tied to. */
 pid_t attachments_anchor(const struct attachments *attachments);

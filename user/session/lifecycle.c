@@ -7,10 +7,37 @@
 static void refresh_in_time(struct targets *targets, struct traced_process *process)
 {
     if (!refresh_process(targets, process, NULL) && !process->view.is_held &&
-        targets->is_counting && (targets->context.is_wide || process->is_followed) &&
+        targets->is_counting && (targets->context.is_wide || process->is_newcomer) &&
         (targets->has_hooks || targets->context.expects_hooks))
         targets_warn(targets, "some processes ended before they could get their probes, so their "
                               "calls are not counted; `-- CMD` loses none");
+}
+
+static void mention_new_child(struct targets *targets)
+{
+    targets_warn(targets, "child processes that began during the run are not traced; --children "
+                          "adds them");
+}
+
+/* A running child does not wait for its probes, but is often slower than they are. */
+static void review_start(struct targets *targets, const struct traced_process *child,
+                         const struct traced_process *parent)
+{
+    bool was_late = false;
+
+    EACH_ENTRY (parent->view.plans, object, plan) {
+        if (!((struct plan *)plan)->misses_calls ||
+            attachments_were_in_time(child->attachments, plan))
+            continue;
+        was_late = true;
+        mark_late(targets, plan);
+    }
+    log_process(child, "%s", was_late ? "may have missed calls" : "has missed no call");
+    targets->children++;
+    if (was_late && !targets->late_children++)
+        targets_warn(targets,
+                     "a followed child may have made its first calls before it had probes, so "
+                     "counts may be too low; to lose none, start the program with `-- CMD`");
 }
 
 static void on_fork(struct targets *targets, const struct kp_lifecycle *record, const char *name)
@@ -23,6 +50,8 @@ static void on_fork(struct targets *targets, const struct kp_lifecycle *record, 
     if (!(record->header.flags & KP_FORK_TRACED)) {
         if (parent)
             log_process(parent, "forked pid %d, which is not followed", pid);
+        if (parent && !targets->context.is_wide && !targets->context.follows)
+            mention_new_child(targets);
         if (parent && targets->has_hooks) {
             parent->untraced_child_ns = parent->untraced_child_ns ?: record->header.time_ns;
             g_array_append_val(parent->untraced_children, pid);
@@ -32,24 +61,18 @@ static void on_fork(struct targets *targets, const struct kp_lifecycle *record, 
     struct traced_process *child = targets_insert(targets, pid, parent ? parent->view.name : name);
     bool inherits_probes =
         parent && parent->attachments && !attachments_are_empty(parent->attachments);
-    bool was_counting = targets->is_counting;
 
     log_process(child, "forked by pid %u%s", record->parent_pid,
                 inherits_probes ? ", with copies of its probes" : "");
     child->is_followed = true;
-    child->held_since_ns = record->header.time_ns;
+    child->forked_ns = child->held_since_ns = record->header.time_ns;
     if (parent)
         inherit_mappings(targets, child, parent);
     if (parent && !inherits_probes)
         return;
-    /* One warning stands for all its files. */
-    targets->is_counting &= !inherits_probes;
     refresh_process(targets, child, NULL);
-    targets->is_counting = was_counting;
-    if (inherits_probes && !child->view.is_held)
-        targets_warn(targets,
-                     "a followed child gets its probes after it has started, so its first calls "
-                     "may have been missed; to lose none, start the program with `-- CMD`");
+    if (inherits_probes && child->attachments && !child->view.is_held && targets->is_counting)
+        review_start(targets, child, parent);
 }
 
 static void on_exec(struct targets *targets, struct traced_process *process,
@@ -71,6 +94,26 @@ static void on_exec(struct targets *targets, struct traced_process *process,
     refresh_in_time(targets, process);
     if (!targets->context.is_wide)
         announce_process(targets, process);
+}
+
+static void on_named(struct targets *targets, const struct kp_lifecycle *record, const char *name)
+{
+    struct traced_process *process = targets_insert(targets, (pid_t)record->header.pid, name);
+
+    log_process(process, "added for its name");
+    refresh_in_time(targets, process);
+    announce_process(targets, process);
+}
+
+/* Its probes could reach the new program, so writers of their files still wait for them. */
+static void on_other_name(struct targets *targets, struct traced_process *process,
+                          const struct kp_lifecycle *record, const char *name)
+{
+    process->exited_ns = record->header.time_ns;
+    g_clear_pointer(&process->attachments, attachments_free);
+    log_process(process, "execs %s, which is not traced", name);
+    if (process->is_followed)
+        mention_new_child(targets);
 }
 
 static void on_process_exit(struct traced_process *process, uint64_t time_ns)
@@ -174,6 +217,10 @@ void targets_on_lifecycle(struct targets *targets, const struct kp_lifecycle *re
         on_fork(targets, record, name);
         return;
     }
+    if (header->type == KP_RECORD_NAMED) {
+        on_named(targets, record, name);
+        return;
+    }
     if (!process && (!targets->context.is_wide || header->type == KP_RECORD_EXIT))
         return;
     if (!process) {
@@ -191,7 +238,10 @@ void targets_on_lifecycle(struct targets *targets, const struct kp_lifecycle *re
         log_change(process, record);
     } else if (header->flags & KP_EXIT_PROCESS) {
         note_cpu_time(targets, process, record->cpu_ns);
-        on_process_exit(process, header->time_ns);
+        if (header->flags & KP_EXIT_BY_NAME)
+            on_other_name(targets, process, record, name);
+        else
+            on_process_exit(process, header->time_ns);
     } else {
         on_anchor_exit(targets, process);
     }

@@ -1,14 +1,8 @@
 /* Builds a session's parts and ties them together. */
 #include "base/clock.h"
 #include "capture/features.h"
-#include "process/procfs.h"
 #include "provider/tag_sets.h"
 #include "session/session_private.h"
-
-#include <errno.h>
-#include <poll.h>
-#include <sys/pidfd.h>
-#include <unistd.h>
 
 #define SLOT_TIMEOUT_NS NS_PER_S
 
@@ -79,39 +73,13 @@ static void set_served(void *self, const struct target *target, const struct ser
         targets_serve(targets, target->pid, served);
 }
 
-static bool add_named_process(struct session *session, pid_t id, GError **error)
-{
-    pid_t pid = 0;
-
-    if (!procfs_resolve(id, &pid, error))
-        return false;
-    for (guint i = 0; i < session->pids->len; i++)
-        if (g_array_index(session->pids, pid_t, i) == pid)
-            return true;
-    /* Unlike its id, a pidfd cannot come to mean another process. */
-    struct pollfd exit = {.fd = pidfd_open(pid, 0), .events = POLLIN};
-    if (exit.fd < 0)
-        return fail(error, "cannot watch process %d: %s", pid, g_strerror(errno));
-    g_array_append_val(session->pids, pid);
-    g_array_append_val(session->exits, exit);
-    return true;
-}
-
 static bool find_targets(struct session *session, GError **error)
 {
     struct session_options *options = &session->options;
 
-    if (options->command.arguments)
-        return command_check(&options->command, error);
-    if (options->tracer.cgroup) {
-        options->tracer.cgroup = session->cgroup =
-            procfs_cgroup_folder(options->tracer.cgroup, error);
-        return session->cgroup != NULL;
-    }
-    for (guint i = 0; i < options->pids->len; i++)
-        if (!add_named_process(session, g_array_index(options->pids, pid_t, i), error))
-            return false;
-    return true;
+    session->chosen = chosen_find(options, &session->host, error);
+    return session->chosen &&
+           (!options->command.arguments || command_check(&options->command, error));
 }
 
 static enum return_probes return_probe_policy(const struct session_options *options)
@@ -156,8 +124,8 @@ static void build_parts(struct session *session)
               options->budget.share <= 0          ? "nothing"
               : options->budget.covers_everything ? "any hook"
                                                   : "what a wildcard matched");
-    session->budget_thread =
-        budget_thread_new(session->budget, session->planner, session->linker, session->pids->len);
+    session->budget_thread = budget_thread_new(session->budget, session->planner, session->linker,
+                                               chosen_ids(session->chosen)->len);
     session->watchdog = watchdog_new(session->tracer, session->linker);
     session->stacks = stacks_new(&maps, session->host.catalog, &session->host.sink);
     session->decoder =
@@ -172,6 +140,7 @@ static void build_parts(struct session *session)
         .stacks = session->stacks,
         .providers = session->providers,
         .is_wide = options->tracer.scope != KP_SCOPE_LISTED,
+        .follows = options->follows || options->command.arguments,
         .expects_hooks = names_functions(&options->request) || options->request.usdt_spans,
         .collect = session_collect,
         .self = session,
@@ -231,11 +200,6 @@ static bool prepare(struct session *session, GError **error)
     return true;
 }
 
-static void close_pidfd(gpointer exit)
-{
-    close(((struct pollfd *)exit)->fd);
-}
-
 struct session *session_open(const struct session_options *options, struct catalog *catalog,
                              const struct sink *sink, GError **error)
 {
@@ -264,9 +228,6 @@ struct session *session_open(const struct session_options *options, struct catal
         .first_totalled_ns = first_totalled_ns,
         .read_restrictions = restrictions_read,
     };
-    session->pids = g_array_new(FALSE, FALSE, sizeof(pid_t));
-    session->exits = g_array_new(FALSE, FALSE, sizeof(struct pollfd));
-    g_array_set_clear_func(session->exits, close_pidfd);
     if (prepare(session, error))
         return session;
     session_close(session);
@@ -296,8 +257,6 @@ void session_close(struct session *session)
     tracer_close(session->tracer);
     tag_sets_free(session->host.tag_sets);
     sampling_free(session->sampling);
-    g_array_unref(session->pids);
-    g_array_unref(session->exits);
-    g_free(session->cgroup);
+    chosen_free(session->chosen);
     g_free(session);
 }

@@ -111,10 +111,11 @@ void inherit_mappings(struct targets *targets, struct traced_process *child,
     const struct address_space *space = &parent->view.space;
 
     child->view.is_held = parent->view.is_held;
+    child->workload = workload_copy(&parent->workload);
     set_space(targets, child,
               (struct address_space){g_array_ref(space->code), g_array_ref(space->data)});
     if (child->attachments && parent->attachments)
-        attachments_inherit(child->attachments, parent->attachments);
+        attachments_inherit(child->attachments, parent->attachments, child->forked_ns);
 }
 
 /* Fails if none of the files could be opened. */

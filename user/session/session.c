@@ -3,13 +3,9 @@
 #include "base/text.h"
 #include "capture/sampler.h"
 #include "kprof/channel.h"
-#include "process/procfs.h"
 #include "session/session_private.h"
 
-#include <poll.h>
-
 #define TICK_NS (100 * NS_PER_MS)
-#define CGROUP_SCAN_NS NS_PER_S
 #define DETACH_TIMEOUT_NS NS_PER_S
 
 static void send_start(struct session *session)
@@ -250,17 +246,6 @@ static void on_thread_exit(void *self, pid_t tid)
     targets_move_anchor(((struct session *)self)->targets, tid);
 }
 
-static void add_processes_in_scope(struct session *session)
-{
-    g_autoptr(GArray) pids = procfs_processes(session->cgroup);
-
-    /* One that cannot be read is a kernel thread, or has just exited. */
-    for (guint i = 0; i < pids->len; i++)
-        if (!targets_has(session->targets, g_array_index(pids, pid_t, i)))
-            targets_add(session->targets, g_array_index(pids, pid_t, i), 0, NULL);
-    session->last_scan_ns = monotonic_ns();
-}
-
 static bool prepare_command(struct session *session, struct hold_handlers handlers, GError **error)
 {
     struct launch_command command = session->options.command;
@@ -291,16 +276,8 @@ static bool start_unprobed(struct session *session, GError **error)
 
 static bool add_targets(struct session *session, GError **error)
 {
-    const struct session_options *options = &session->options;
-
-    if (options->tracer.scope != KP_SCOPE_LISTED)
-        add_processes_in_scope(session);
-    for (guint i = 0; i < session->pids->len; i++)
-        if (!targets_add(session->targets, g_array_index(session->pids, pid_t, i),
-                         options->follows ? KP_PROCESS_FOLLOW : 0, error))
-            return false;
-    if (!options->command.arguments)
-        return true;
+    if (!session->options.command.arguments)
+        return chosen_add(session->chosen, session->targets, error);
     /* Only perf events end with their thread, so only they need a stop at its exit. */
     struct hold_handlers handlers = {
         on_new_code, on_trap, tracer_uses_uprobe_multi(session->tracer) ? NULL : on_thread_exit,
@@ -322,7 +299,7 @@ bool session_start(struct session *session, GError **error)
     drain(session);
     if (session->options.sampling_hz)
         sampling_demand(session->sampling);
-    if (!session->launch) {
+    if (!session->launch && !chosen_are_awaited(session->chosen, session->targets)) {
         offer_sampling(session);
         PROVIDERS_CALL(session->providers, review, false);
     }
@@ -397,12 +374,12 @@ bool session_step(struct session *session)
         unprobed_tick(session->unprobed);
     else
         targets_tick(session->targets, now_ns);
-    if (session->targets && session->launch &&
-        targets_has_started(session->targets, session->launch->pid))
+    if (!session->targets)
+        return is_busy;
+    if (session->launch ? targets_has_started(session->targets, session->launch->pid)
+                        : !chosen_are_awaited(session->chosen, session->targets))
         offer_sampling(session);
-    /* Nothing reports a process that is moved into the cgroup. */
-    if (session->cgroup && now_ns - session->last_scan_ns > CGROUP_SCAN_NS)
-        add_processes_in_scope(session);
+    chosen_tick(session->chosen, session->targets, now_ns);
     return is_busy;
 }
 
@@ -429,14 +406,11 @@ void session_reset(struct session *session)
 
 bool session_is_over(const struct session *session)
 {
-    GArray *exits = session->exits;
-
     if (monotonic_ns() >= session_deadline_ns(session))
         return true;
     if (session->launch)
         return session->launch->status >= 0;
-    return exits->len && poll((struct pollfd *)exits->data, exits->len, 0) == (int)exits->len &&
-           !(session->options.follows && targets_are_running(session->targets));
+    return chosen_have_exited(session->chosen, session->targets);
 }
 
 static void stop_probes(struct session *session, uint64_t stopped_ns)
@@ -479,7 +453,9 @@ void session_stop(struct session *session)
         tick(session, stopped_ns);
         g_clear_pointer(&session->unprobed, unprobed_free);
     }
-    PROVIDERS_CALL(session->providers, review, true);
+    if (!chosen_are_awaited(session->chosen, session->targets))
+        PROVIDERS_CALL(session->providers, review, true);
+    chosen_review(session->chosen, session->targets);
     warn_of_death(session);
     sink_limits(&session->host.sink, session->host.catalog);
     session->is_finished = true;
@@ -496,27 +472,15 @@ struct launch *session_launch(const struct session *session)
     return session->launch;
 }
 
-static char *describe_targets(const struct session *session)
+char *session_describe(const struct session *session)
 {
     if (session->launch)
         return g_strdup_printf("%s (pid %d)", session->options.command.arguments[0],
                                session->launch->pid);
-    if (session->cgroup)
-        return g_strdup_printf("the processes in %s", session->cgroup);
-    if (session->pids->len != 1)
-        return session->pids->len ? g_strdup_printf("%u processes", session->pids->len)
-                                  : g_strdup("all processes");
-    pid_t pid = g_array_index(session->pids, pid_t, 0);
-    g_autofree char *name = procfs_name(pid);
-    return g_strdup_printf("%s (pid %d)", name, pid);
-}
-
-char *session_describe(const struct session *session)
-{
-    g_autofree char *targets = describe_targets(session);
+    g_autofree char *targets = chosen_describe(session->chosen, session->targets);
     unsigned hooks = 0;
 
-    if (session->launch)
+    if (chosen_are_awaited(session->chosen, session->targets))
         return g_steal_pointer(&targets);
     for (uint32_t id = CALIBRATION_SLOTS; id < planner_hook_count(session->planner); id++)
         hooks += planner_hook(session->planner, id)->plan != NULL;

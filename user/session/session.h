@@ -13,9 +13,11 @@ struct session_options {
     struct trace_request request;
     struct tracer_options tracer;
     struct budget_options budget;
-    GArray *pids; /* pid_t; with KP_SCOPE_LISTED, these or a command */
+    GArray *pids; /* pid_t; with KP_SCOPE_LISTED, these, names or a command */
+    char **names; /* globs, or NULL */
     struct launch_command command;
-    bool follows;
+    bool follows;        /* the children that begin from now on */
+    bool takes_children; /* the descendants that run already */
     bool no_stacks;
     bool no_ptrace; /* a command is let go once its program has started */
     bool fast_returns;
@@ -48,7 +50,7 @@ void session_reset(struct session *session);
 /* When the duration is up; UINT64_MAX without one. */
 uint64_t session_deadline_ns(const struct session *session);
 
-/* The duration is up, or the named processes or the command have exited. */
+/* The duration is up, or the processes given by id or the command have exited. */
 bool session_is_over(const struct session *session);
 
 /* Removes the probes and sends the last events. */

@@ -5,6 +5,7 @@
 #include "capture/totals.h"
 #include "session/backlog.h"
 #include "session/budget_thread.h"
+#include "session/chosen.h"
 #include "session/sampling.h"
 #include "session/session.h"
 #include "session/shim_socket.h"
@@ -27,9 +28,7 @@ struct session {
     struct session_options options;
     struct provider_host host;
     GArray *providers;
-    GArray *pids;  /* pid_t: the named processes */
-    GArray *exits; /* struct pollfd: their pidfds */
-    char *cgroup;
+    struct chosen *chosen;
 
     /* All NULL in a run without BPF, which has `unprobed` instead. */
     struct tracer *tracer;
@@ -57,7 +56,6 @@ struct session {
     struct overhead overhead;
     uint64_t started_ns;
     uint64_t stopped_ns; /* of the counting; 0 before */
-    uint64_t last_scan_ns;
     bool is_stopped;
     bool is_finished;
 };

@@ -1,5 +1,6 @@
 /* The table of traced processes, and what is done to them all. */
 #include "base/clock.h"
+#include "base/text.h"
 #include "capture/sampler.h"
 #include "process/procfs.h"
 #include "session/traced_process.h"
@@ -13,6 +14,8 @@
 #define MOVE_TIMEOUT_NS (2 * NS_PER_S)
 /* Nothing reports that a data mapping has gone. */
 #define DATA_RECHECK_NS (100 * NS_PER_MS)
+/* A child that outlives this is worth the work of joining its links. */
+#define BRIEF_CHILD_NS NS_PER_S
 
 #define THREAD_NAMES_KEPT 16384
 
@@ -55,6 +58,11 @@ bool targets_has(const struct targets *targets, pid_t pid)
     return targets_find(targets, pid) != NULL;
 }
 
+bool targets_is_watched(const struct targets *targets, pid_t pid)
+{
+    return tracer_read_process(targets->context.attach.tracer, pid, &(struct kp_process){0});
+}
+
 static void forget(struct targets *targets, struct traced_process *process)
 {
     end_program(targets, process, process->exited_ns ?: monotonic_ns());
@@ -70,6 +78,7 @@ struct traced_process *targets_insert(struct targets *targets, pid_t pid, const 
         forget(targets, targets_find(targets, pid));
     struct traced_process *process = traced_process_new(targets, pid, name);
 
+    targets->has_had_any = true;
     g_hash_table_insert(targets->by_pid, GINT_TO_POINTER(pid), process);
     if (g_hash_table_size(targets->by_pid) >= KP_MAX_PROCESSES)
         limit_passed(targets->context.attach.host->catalog, &process_limit, 1);
@@ -196,6 +205,11 @@ static void tick_process(struct targets *targets, struct traced_process *process
     struct process_view *view = &process->view;
 
     unprobe_children(targets, process, now_ns);
+    if (process->attachments && process->forked_ns &&
+        now_ns > process->forked_ns + BRIEF_CHILD_NS) {
+        process->forked_ns = 0;
+        attachments_gather(process->attachments);
+    }
     if (!process->attachments || !view->is_held)
         return;
     if (view->is_starting && now_ns > view->read_ns + START_TIMEOUT_NS) {
@@ -254,14 +268,27 @@ void targets_finish(struct targets *targets)
 
         end_program(targets, process, process->exited_ns);
     }
+    if (targets->late_children && targets->children > 1) {
+        g_autofree char *late = text_count(targets->late_children);
+        g_autofree char *children = text_count(targets->children);
+
+        targets_warn(targets, "%s of %s forked children may have missed first calls", late,
+                     children);
+    }
 }
 
-bool targets_are_running(const struct targets *targets)
+unsigned targets_count_running(const struct targets *targets)
 {
+    unsigned count = 0;
+
     EACH_PROCESS (targets, process)
-        if (!process->exited_ns)
-            return true;
-    return false;
+        count += !process->exited_ns;
+    return count;
+}
+
+bool targets_have_had_any(const struct targets *targets)
+{
+    return targets->has_had_any;
 }
 
 bool targets_have_hooks(const struct targets *targets)

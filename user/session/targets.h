@@ -9,6 +9,7 @@ struct targets_context {
     struct stacks *stacks;
     GArray *providers;
     bool is_wide;       /* every process in scope is a target, and most are of no interest */
+    bool follows;       /* in a scope that is not wide, the children of targets are targets */
     bool expects_hooks; /* the user has named something to trace */
 
     /* A process's last records have been handled; collect what else BPF holds for it. */
@@ -24,6 +25,9 @@ void targets_free(struct targets *targets);
 /* `flags` are kp_process_flags. A held process is one that has yet to exec its program. */
 bool targets_add(struct targets *targets, pid_t pid, uint32_t flags, GError **error);
 bool targets_has(const struct targets *targets, pid_t pid);
+
+/* Whether BPF traces it. If it is not yet a target, a record of it is on the way. */
+bool targets_is_watched(const struct targets *targets, pid_t pid);
 
 /* Tracing has begun: code that gets its probes from now on may have been missed. */
 void targets_begin(struct targets *targets);
@@ -63,7 +67,8 @@ void targets_detach(struct targets *targets);
 /* At the end: lets the providers send what they have held back. */
 void targets_finish(struct targets *targets);
 
-bool targets_are_running(const struct targets *targets);
+unsigned targets_count_running(const struct targets *targets);
+bool targets_have_had_any(const struct targets *targets);
 
 /* Whether any file has had a hook. */
 bool targets_have_hooks(const struct targets *targets);

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "capture/sampler.h"
+#include "gpu/shims.h"
 
 /* Most children exec sooner, which rids them of the probes that they inherited. */
 #define UNTRACED_CHILD_GRACE_NS (500 * NS_PER_MS)
@@ -16,6 +17,7 @@ struct traced_process *traced_process_new(struct targets *targets, pid_t pid, co
     process->view = (struct process_view){.name = g_strdup(name),
                                           .space = {g_array_ref(none), g_array_ref(none)},
                                           .plans = plans_new()};
+    process->is_newcomer = targets->is_counting;
     process->untraced_children = g_array_new(FALSE, FALSE, sizeof(pid_t));
     if (!targets->is_detached)
         process->attachments = attachments_new(&targets->context.attach, pid, &process->view);
@@ -28,6 +30,7 @@ void traced_process_free(struct traced_process *process)
     g_hash_table_unref(process->view.plans);
     address_space_clear(&process->view.space);
     g_free(process->view.name);
+    workload_clear(&process->workload);
     g_array_unref(process->target.mappings);
     g_array_unref(process->untraced_children);
     g_free(process);
@@ -58,11 +61,13 @@ void note_cpu_time(struct targets *targets, struct traced_process *process, uint
 
 void activate_process(struct targets *targets, struct traced_process *process)
 {
-    struct process row = {process->view.name, g_get_host_name(), (uint32_t)process->target.pid,
-                          monotonic_ns()};
-
     if (process->is_active)
         return;
+    workload_update(&process->workload, process->target.pid);
+    struct process row = {
+        process->view.name, g_get_host_name(),           (uint32_t)process->target.pid,
+        monotonic_ns(),     process->workload.container, process->workload.unit};
+
     process->is_active = true;
     if (!process->is_followed && !process->cpu_ns)
         process->cpu_ns = process_cpu_ns(process->target.pid);
@@ -86,6 +91,19 @@ void announce_process(struct targets *targets, struct traced_process *process)
                               .time_ns = monotonic_ns()});
 }
 
+/* Its first calls of a GPU API only start the runtime, since no context outlives a fork. */
+void mark_late(struct targets *targets, const struct plan *plan)
+{
+    struct planner *planner = targets->context.attach.planner;
+
+    for (guint i = 0; i < plan->hooks->len; i++) {
+        uint32_t hook = g_array_index(plan->hooks, uint32_t, i);
+
+        if (planner_hook(planner, hook)->provider.calls != &gpu_provider)
+            planner_mark_partial(planner, hook);
+    }
+}
+
 void update_probes(struct targets *targets, struct traced_process *process)
 {
     g_autoptr(GPtrArray) newly_probed = g_ptr_array_new();
@@ -97,11 +115,13 @@ void update_probes(struct targets *targets, struct traced_process *process)
          i++) {
         const struct plan *plan = newly_probed->pdata[i];
 
-        if (plan->misses_calls)
-            targets_warn(
-                targets,
-                "%s got its probes after it was loaded; its first calls may have been missed",
-                object_name(plan->object));
+        if (!plan->misses_calls)
+            continue;
+        targets_warn(targets,
+                     "%s got its probes after it was loaded; its first calls may have been missed",
+                     object_name(plan->object));
+        if (process->is_newcomer)
+            mark_late(targets, plan);
     }
 }
 

@@ -6,16 +6,19 @@
 
 #include "base/log.h"
 #include "base/recent.h"
+#include "process/workload.h"
 #include "session/targets.h"
 
 struct traced_process {
     struct target target;
     struct process_view view;
+    struct workload workload;
     struct attachments *attachments; /* NULL once it has exited, or tracing has ended */
     /* In a wide scope most processes map nothing of interest, and cost no more than this entry. */
     bool is_active;
     bool is_announced;
-    bool is_followed; /* it began during the run */
+    bool is_followed; /* it was forked during the run */
+    bool is_newcomer; /* it became a target during the run, in that way or another */
     bool has_go;
     bool checks_leaks;
     bool needs_refresh;
@@ -24,6 +27,7 @@ struct traced_process {
     uint64_t held_since_ns; /* of the fork, exec or change that it still waits at, or 0 */
     uint64_t held_ns;       /* in all, for the debug log */
     uint8_t logged_changes; /* the KP_CHANGE_* flags that the debug log has told of */
+    uint64_t forked_ns;     /* until its links have been gathered; or 0 */
     uint64_t exited_ns;
     GArray *untraced_children;  /* pid_t: may still have the probes that they inherited */
     uint64_t untraced_child_ns; /* when the first of them began */
@@ -39,7 +43,10 @@ struct targets {
     struct recent *thread_names; /* a hash of each that the sink has been told */
     struct traced_process *last_sender;
     const struct traced_process *first_mapper;
-    uint64_t cpu_ns; /* used since it was last taken */
+    uint64_t cpu_ns;        /* used since it was last taken */
+    uint64_t children;      /* that were forked with copies of probes, and were not held */
+    uint64_t late_children; /* those that are not known to have missed nothing */
+    bool has_had_any;
     bool has_hooks;
     bool needs_step;  /* some process needs a refresh, or is moving code */
     bool is_counting; /* so code that gets its probes now may have been missed */
@@ -79,6 +86,9 @@ bool refresh_process(struct targets *targets, struct traced_process *process, GE
 /* Gives a forked child its parent's mappings, for the case that it is gone before it is read. */
 void inherit_mappings(struct targets *targets, struct traced_process *child,
                       const struct traced_process *parent);
+
+/* A new process may have made calls in that file before it had the probes. */
+void mark_late(struct targets *targets, const struct plan *plan);
 
 void update_probes(struct targets *targets, struct traced_process *process);
 void targets_update_probes(struct targets *targets);

@@ -5,6 +5,7 @@
 #include "base/invoker.h"
 #include "gpu/shims.h"
 #include "process/procfs.h"
+#include "process/workload.h"
 
 #define MAX_ANCESTORS 1024
 #define SCAN_NS (500 * NS_PER_MS)
@@ -29,11 +30,16 @@ static void send_about(const struct unprobed *unprobed, const struct target *tar
 static struct target *add(struct unprobed *unprobed, pid_t pid)
 {
     g_autofree char *name = procfs_name(pid);
-    struct process process = {name, g_get_host_name(), (uint32_t)pid, monotonic_ns()};
+    struct workload workload = {0};
+
+    workload_update(&workload, pid);
+    struct process process = {name,           g_get_host_name(),  (uint32_t)pid,
+                              monotonic_ns(), workload.container, workload.unit};
     struct target *target = g_new(struct target, 1);
 
     *target = (struct target){pid, catalog_add_process(unprobed->host->catalog, &process),
                               g_array_new(FALSE, FALSE, sizeof(struct mapping))};
+    workload_clear(&workload);
     g_hash_table_insert(unprobed->targets, GINT_TO_POINTER(pid), target);
     send_about(unprobed, target, EVENT_PROCESS);
     return target;

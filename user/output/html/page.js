@@ -69,7 +69,10 @@ function originsSection(id, title, uses = []) {
 
 function summarySection({ report: { summary, processes, operations }, slow_ns }) {
   if (!summary.all.count) return null;
-  const named = processes.slice(0, 50).map(({ name, pid }) => `${name} (${pid})`);
+  const named = processes.slice(0, 50).map(({ name, pid, container, unit }) => {
+    const workload = container ?? unit;
+    return `${name} (${pid})${workload ? ` in ${workload}` : ""}`;
+  });
   const qualified = (name) => {
     const caveat = operations.find((row) => row.name === name && row.time_caveat)?.time_caveat;
     return caveat ? `${name} (${caveat})` : name;

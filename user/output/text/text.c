@@ -19,6 +19,8 @@ static void print_title(struct page *page, const struct report *report)
             catalog_process(report->catalog, g_array_index(report->processes, uint32_t, i));
 
         g_string_append_printf(title, "%s%s (%u)", i ? ", " : "", process->name, process->pid);
+        if (process_workload(process))
+            g_string_append_printf(title, " in %s", process_workload(process));
     }
     if (report->processes->len > named)
         g_string_append_printf(title, " and %s more",

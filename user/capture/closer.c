@@ -123,11 +123,6 @@ void closer_add(struct closer *closer, int link, size_t probes, int *open_links)
     g_thread_pool_push(closer->threads, closing, NULL);
 }
 
-bool closer_is_behind(struct closer *closer)
-{
-    return closer->unclosed > 2 * THREADS;
-}
-
 bool closer_is_idle_since(struct closer *closer, uint64_t time_ns)
 {
     return !closer->unclosed && closer->closed_ns < time_ns;

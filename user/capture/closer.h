@@ -12,9 +12,7 @@ struct closer *closer_new(void);
 /* Takes one off `open_links` (if not NULL), atomically, once the link is closed. Any thread. */
 void closer_add(struct closer *closer, int link, size_t probes, int *open_links);
 
-/* Whether more links wait than its threads can take next. */
-bool closer_is_behind(struct closer *closer);
-
+/* Whether no link has been closing at any moment since then. */
 bool closer_is_idle_since(struct closer *closer, uint64_t time_ns);
 
 /* What the kernel has spent on links with many probes since the last call. */

@@ -29,8 +29,6 @@ void linker_free(struct linker *linker)
         return;
     linker_await_removal(linker, NULL, 0, UINT64_MAX);
     closer_free(linker->closer);
-    if (linker->head_starters)
-        g_thread_pool_free(linker->head_starters, FALSE, TRUE);
     g_ptr_array_unref(linker->placed);
     g_ptr_array_unref(linker->leaving);
     g_mutex_clear(&linker->lock);

@@ -25,7 +25,6 @@ struct probe_set {
     bool uses_uprobe_multi;
     int programs[2]; /* by on_return */
     bool is_guarded;
-    bool is_spread;
     bool was_in_time;
     uint64_t opened_ns;
     int open_links; /* atomic; with those that are being closed */
@@ -41,7 +40,6 @@ struct probe_set {
 struct linker {
     struct tracer *tracer;
     struct closer *closer;
-    GThreadPool *head_starters; /* NULL until a child needs them */
     struct progress_listener listener;
     struct link_control control;
     GPtrArray *leaving; /* struct probe_set */

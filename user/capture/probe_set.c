@@ -1,4 +1,3 @@
-#include "capture/head_start.h"
 #include "capture/linker_private.h"
 
 #include <errno.h>
@@ -25,27 +24,19 @@ void set_close_links(struct probe_set *set)
     g_ptr_array_set_size(set->links, 0);
 }
 
-/* With `linking` held. Free with g_free. */
-static struct link_site *new_sites(struct linker *linker, uint16_t group,
-                                   const struct probe *probes, size_t count)
+static int make_link(const struct probe_set *set, uint16_t group, const struct probe *probes,
+                     size_t count)
 {
-    struct link_site *sites = g_new(struct link_site, count);
-    union kp_cookie cookie = {.group = group, .generation = ++linker->generation};
+    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&set->linker->linking);
+    g_autofree struct link_site *sites = g_new(struct link_site, count);
+    union kp_cookie cookie = {.group = group, .generation = ++set->linker->generation};
+    const char *path = set->file->path;
+    bool on_return = probes->on_return;
 
     for (size_t i = 0; i < count; i++) {
         cookie.site = probes[i].site;
         sites[i] = (struct link_site){probes[i].offset, probes[i].semaphore_offset, cookie.bits};
     }
-    return sites;
-}
-
-static int make_link(const struct probe_set *set, uint16_t group, const struct probe *probes,
-                     size_t count)
-{
-    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&set->linker->linking);
-    g_autofree struct link_site *sites = new_sites(set->linker, group, probes, count);
-    const char *path = set->file->path;
-    bool on_return = probes->on_return;
     uint64_t before_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     int fd =
         set->uses_uprobe_multi
@@ -57,10 +48,10 @@ static int make_link(const struct probe_set *set, uint16_t group, const struct p
     return fd;
 }
 
-/* `fd` may be -errno, which is then returned. */
-static int keep_link(struct probe_set *set, int fd, uint16_t group, const struct probe *probes,
-                     size_t count)
+int set_add_link(struct probe_set *set, uint16_t group, const struct probe *probes, size_t count)
 {
+    int fd = make_link(set, group, probes, count);
+
     if (fd < 0)
         return fd;
     struct link *link = g_new(struct link, 1);
@@ -76,11 +67,6 @@ static int keep_link(struct probe_set *set, int fd, uint16_t group, const struct
     }
     set_close_link(set, link);
     return -ECANCELED;
-}
-
-int set_add_link(struct probe_set *set, uint16_t group, const struct probe *probes, size_t count)
-{
-    return keep_link(set, make_link(set, group, probes, count), group, probes, count);
 }
 
 /* 0 or -errno. One bad instruction fails a whole link, so a failed one is halved to find it. */
@@ -167,53 +153,6 @@ int set_place(struct probe_set *set, struct probe *probes, size_t count, bool in
     return result;
 }
 
-/* A return probe shares its instruction with an entry, and the kernel lists one at a time. */
-static bool suits_head_start(const struct probe_set *set, const struct probe *probes, size_t count)
-{
-    struct linker *linker = set->linker;
-
-    if (!set->owner.copied_ns || !set->uses_uprobe_multi || count > HEAD_START_PROBES ||
-        closer_is_behind(linker->closer))
-        return false;
-    for (size_t i = 0; i < count; i++)
-        if (probes[i].on_return || !linker_wants(linker, &probes[i]))
-            return false;
-    linker->head_starters = linker->head_starters ?: head_start_threads();
-    return linker->head_starters != NULL;
-}
-
-static void open_early(void *set)
-{
-    probe_set_open(set);
-}
-
-static int place_side_by_side(struct probe_set *set, const struct probe *probes, size_t count)
-{
-    struct linker *linker = set->linker;
-    int group = take_group(set);
-    int links[HEAD_START_PROBES];
-    int result = 0;
-
-    if (group < 0)
-        return group;
-    g_mutex_lock(&linker->linking);
-    g_autofree struct link_site *sites = new_sites(linker, (uint16_t)group, probes, count);
-    struct head_start_request request = {
-        set->programs[false], set->file->path, set->owner.pid, sites, count, open_early, set};
-
-    linker->linking_ns += head_start_link(linker->head_starters, &request, links);
-    g_mutex_unlock(&linker->linking);
-    for (size_t i = 0; i < count; i++)
-        result = keep_link(set, links[i], (uint16_t)group, &probes[i], 1) ?: result;
-    set->is_spread = count > 1;
-    return result;
-}
-
-bool probe_set_is_spread(const struct probe_set *set)
-{
-    return set->is_spread;
-}
-
 static bool explain(int code, GError **error)
 {
     const char *advice = "`kprof-bpf doctor` tells more";
@@ -261,9 +200,7 @@ struct probe_set *probe_set_attach(struct linker *linker, struct probed_file *fi
     struct probe_set *set = new_set(linker, file, owner);
 
     probe_set_guard(set, owner.is_running);
-    int result = suits_head_start(set, probes, count)
-                     ? place_side_by_side(set, probes, count)
-                     : set_place(set, probes, count, owner.in_waves);
+    int result = set_place(set, probes, count, owner.in_waves);
 
     if (!result)
         return set;

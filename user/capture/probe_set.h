@@ -29,9 +29,6 @@ uint64_t probe_set_opened_ns(const struct probe_set *set);
 /* With `copied_ns`: whether the child is known to have passed none of the probes before that. */
 bool probe_set_was_in_time(const struct probe_set *set);
 
-/* Whether each probe got a link of its own, to count early. Such links are slow to close. */
-bool probe_set_is_spread(const struct probe_set *set);
-
 /* Describes its links in the debug log. `path` names its file. */
 void probe_set_log(struct probe_set *set, const char *path, bool replaces_another);
 

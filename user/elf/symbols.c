@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #define VERSION_HIDDEN 0x8000
+#define MAX_ABSENT_EXPORTS 64
 #define MAX_HASH_CHAIN 256
 /* Names can share their bytes. Together they may be this many times as large as their tables. */
 #define NAME_SHARING 8
@@ -580,9 +581,24 @@ static bool find_by_scan(struct object *object, const char *name, struct symbol 
     return false;
 }
 
+static void *no_names(G_GNUC_UNUSED struct object *object)
+{
+    return g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+}
+
+/* Each new process has all its libraries asked for the same few names, before it gets probes. */
 bool object_find_export(struct object *object, const char *name, struct symbol *symbol)
 {
-    return (object->dynamic.gnu_hash ? find_by_hash : find_by_scan)(object, name, symbol);
+    GHashTable *absent =
+        object_cached(object, "absent exports", no_names, (GDestroyNotify)g_hash_table_unref);
+
+    if (g_hash_table_contains(absent, name))
+        return false;
+    if ((object->dynamic.gnu_hash ? find_by_hash : find_by_scan)(object, name, symbol))
+        return true;
+    if (g_hash_table_size(absent) < MAX_ABSENT_EXPORTS)
+        g_hash_table_add(absent, g_strdup(name));
+    return false;
 }
 
 struct sought_symbol {

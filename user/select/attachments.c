@@ -110,6 +110,8 @@ void attachments_inherit(struct attachments *child, const struct attachments *pa
         struct attachment *own = attachment_for(child, theirs->plan);
 
         g_hash_table_foreach(theirs->banned, copy_entry, own->banned);
+        g_hash_table_foreach(theirs->found, copy_entry, own->found);
+        own->digest = theirs->digest;
         own->probed_ns = theirs->probed_ns;
         if (theirs->probes && probe_set_opened_ns(theirs->probes) < forked_ns &&
             !child->view->is_held)
@@ -615,13 +617,6 @@ bool attachments_were_in_time(const struct attachments *attachments, const struc
     const struct attachment *attachment = g_hash_table_lookup(attachments->by_plan, plan);
 
     return attachment && attachment->probes && probe_set_was_in_time(attachment->probes);
-}
-
-void attachments_gather(struct attachments *attachments)
-{
-    EACH_ATTACHMENT (attachments, attachment)
-        if (attachment->probes && probe_set_is_spread(attachment->probes))
-            attach(attachments, attachment);
 }
 
 pid_t attachments_anchor(const struct attachments *attachments)

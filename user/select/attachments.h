@@ -39,7 +39,7 @@ void attachments_unguard(struct attachments *attachments);
 /* It has made a child, traced or not. */
 void attachments_note_fork(struct attachments *attachments);
 
-/* A forked child has its parent's breakpoints, and keeps the bans that its parent had. */
+/* A forked child has its parent's breakpoints, and the obstacles that its parent had. */
 void attachments_inherit(struct attachments *child, const struct attachments *parent,
                          uint64_t forked_ns);
 
@@ -74,9 +74,6 @@ void attachments_serve(struct attachments *attachments, const struct served *ser
 
 /* Attaches a process's plans anew, tied to this thread of it. */
 void attachments_renew(struct attachments *attachments, pid_t anchor);
-
-/* Gives a child that has lasted as few links as any other process has. */
-void attachments_gather(struct attachments *attachments);
 
 /* The thread that the probes are tied to. */
 pid_t attachments_anchor(const struct attachments *attachments);

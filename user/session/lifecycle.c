@@ -3,6 +3,12 @@
 #include "capture/sampler.h"
 #include "session/traced_process.h"
 
+/*
+ * Reading a child's mappings takes longer than placing its probes, and its first calls are lost
+ * meanwhile. So soon after the fork, its parent's are as up to date as a reading would be.
+ */
+#define FRESH_FORK_NS (2 * NS_PER_MS)
+
 /* For a process that may have new code, and does not wait for its probes. */
 static void refresh_in_time(struct targets *targets, struct traced_process *process)
 {
@@ -23,6 +29,8 @@ static void mention_new_child(struct targets *targets)
 static void review_start(struct targets *targets, const struct traced_process *child,
                          const struct traced_process *parent)
 {
+    struct child_starts *starts = &targets->child_starts;
+    uint64_t delay_ns = monotonic_ns() - child->forked_ns;
     bool was_late = false;
 
     EACH_ENTRY (parent->view.plans, object, plan) {
@@ -33,8 +41,12 @@ static void review_start(struct targets *targets, const struct traced_process *c
         mark_late(targets, plan);
     }
     log_process(child, "%s", was_late ? "may have missed calls" : "has missed no call");
-    targets->children++;
-    if (was_late && !targets->late_children++)
+    starts->all++;
+    if (!was_late)
+        return;
+    starts->delay_ns += delay_ns;
+    starts->longest_delay_ns = MAX(starts->longest_delay_ns, delay_ns);
+    if (!starts->late++)
         targets_warn(targets,
                      "a followed child may have made its first calls before it had probes, so "
                      "counts may be too low; to lose none, start the program with `-- CMD`");
@@ -70,7 +82,11 @@ static void on_fork(struct targets *targets, const struct kp_lifecycle *record, 
         inherit_mappings(targets, child, parent);
     if (parent && !inherits_probes)
         return;
-    refresh_process(targets, child, NULL);
+    child->is_unread = parent && monotonic_ns() < child->forked_ns + FRESH_FORK_NS;
+    if (child->is_unread)
+        update_probes(targets, child);
+    else
+        refresh_process(targets, child, NULL);
     if (inherits_probes && child->attachments && !child->view.is_held && targets->is_counting)
         review_start(targets, child, parent);
 }

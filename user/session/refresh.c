@@ -176,7 +176,7 @@ bool refresh_process(struct targets *targets, struct traced_process *process, GE
     GError *cause = NULL;
 
     targets_review_writers(targets);
-    process->needs_refresh = false;
+    process->needs_refresh = process->is_unread = false;
     /* A new plan needs a second look: until then, BPF did not report who maps its file as data. */
     if (!read_view(targets, process, &has_planned, &cause) ||
         (has_planned && !process->view.is_held &&

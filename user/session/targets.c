@@ -14,8 +14,8 @@
 #define MOVE_TIMEOUT_NS (2 * NS_PER_S)
 /* Nothing reports that a data mapping has gone. */
 #define DATA_RECHECK_NS (100 * NS_PER_MS)
-/* A child that outlives this is worth the work of joining its links. */
-#define BRIEF_CHILD_NS NS_PER_S
+/* By then the records of what it did at its start have been handled. */
+#define UNREAD_CHILD_NS (50 * NS_PER_MS)
 
 #define THREAD_NAMES_KEPT 16384
 
@@ -205,11 +205,9 @@ static void tick_process(struct targets *targets, struct traced_process *process
     struct process_view *view = &process->view;
 
     unprobe_children(targets, process, now_ns);
-    if (process->attachments && process->forked_ns &&
-        now_ns > process->forked_ns + BRIEF_CHILD_NS) {
-        process->forked_ns = 0;
-        attachments_gather(process->attachments);
-    }
+    /* Another thread of its parent may have been changing the mappings that it was given. */
+    if (process->attachments && process->is_unread && now_ns > process->forked_ns + UNREAD_CHILD_NS)
+        refresh_process(targets, process, NULL);
     if (!process->attachments || !view->is_held)
         return;
     if (view->is_starting && now_ns > view->read_ns + START_TIMEOUT_NS) {
@@ -259,6 +257,23 @@ void targets_detach(struct targets *targets)
     }
 }
 
+static void warn_of_late_children(const struct targets *targets)
+{
+    const struct child_starts *starts = &targets->child_starts;
+
+    if (!starts->late)
+        return;
+    g_autofree char *late = text_count(starts->late);
+    g_autofree char *all = text_count(starts->all);
+    g_autofree char *mean = text_duration((double)starts->delay_ns / (double)starts->late);
+    g_autofree char *longest = text_duration((double)starts->longest_delay_ns);
+
+    targets_warn(targets,
+                 "%s of %s followed children may have missed calls, in their first %s on average "
+                 "and %s at most",
+                 late, all, mean, longest);
+}
+
 void targets_finish(struct targets *targets)
 {
     g_autoptr(GList) all = g_hash_table_get_values(targets->by_pid);
@@ -268,13 +283,7 @@ void targets_finish(struct targets *targets)
 
         end_program(targets, process, process->exited_ns);
     }
-    if (targets->late_children && targets->children > 1) {
-        g_autofree char *late = text_count(targets->late_children);
-        g_autofree char *children = text_count(targets->children);
-
-        targets_warn(targets, "%s of %s forked children may have missed first calls", late,
-                     children);
-    }
+    warn_of_late_children(targets);
 }
 
 unsigned targets_count_running(const struct targets *targets)

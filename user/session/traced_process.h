@@ -22,16 +22,25 @@ struct traced_process {
     bool has_go;
     bool checks_leaks;
     bool needs_refresh;
+    bool is_unread; /* its probes were placed by its parent's mappings */
     bool was_unreadable;
     uint64_t moving_ns; /* when it was last seen to move code, which may not be all copied yet */
     uint64_t held_since_ns; /* of the fork, exec or change that it still waits at, or 0 */
     uint64_t held_ns;       /* in all, for the debug log */
     uint8_t logged_changes; /* the KP_CHANGE_* flags that the debug log has told of */
-    uint64_t forked_ns;     /* until its links have been gathered; or 0 */
+    uint64_t forked_ns;     /* with is_followed */
     uint64_t exited_ns;
     GArray *untraced_children;  /* pid_t: may still have the probes that they inherited */
     uint64_t untraced_child_ns; /* when the first of them began */
     uint64_t cpu_ns;            /* its clock, as far as that is accounted for */
+};
+
+/* Of the children that were forked with copies of probes, and were not held. */
+struct child_starts {
+    uint64_t all;
+    uint64_t late;     /* not known to have missed nothing */
+    uint64_t delay_ns; /* of their probes, in all */
+    uint64_t longest_delay_ns;
 };
 
 struct targets {
@@ -43,9 +52,8 @@ struct targets {
     struct recent *thread_names; /* a hash of each that the sink has been told */
     struct traced_process *last_sender;
     const struct traced_process *first_mapper;
-    uint64_t cpu_ns;        /* used since it was last taken */
-    uint64_t children;      /* that were forked with copies of probes, and were not held */
-    uint64_t late_children; /* those that are not known to have missed nothing */
+    uint64_t cpu_ns; /* used since it was last taken */
+    struct child_starts child_starts;
     bool has_had_any;
     bool has_hooks;
     bool needs_step;  /* some process needs a refresh, or is moving code */

@@ -22,12 +22,11 @@ __noinline int matches_glob(__u64 index, const struct kp_comm *name)
     return name && index < KP_MAX_COMM_GLOBS && kp_comm_matches(&comm_globs[index], name);
 }
 
-/* `text` is the address of a name in the kernel. */
-__noinline int is_traced_name(__u64 text)
+static __always_inline bool is_traced_name(const char *text)
 {
     struct kp_comm name = {};
 
-    bpf_probe_read_kernel_str(name.text, sizeof(name.text), (const void *)text);
+    bpf_probe_read_kernel_str(name.text, sizeof(name.text), text);
     for (__u32 i = 0; i < comm_glob_count; i++)
         if (matches_glob(i, &name))
             return true;
@@ -37,8 +36,8 @@ __noinline int is_traced_name(__u64 text)
 /* Adds the current process, or the child that it has just made, if that name is traced. */
 static __always_inline bool adopt_by_name(__u32 pid, const char *name)
 {
-    if (!comm_glob_count || !pid || !is_traced_name((__u64)name) ||
-        !bpf_get_current_task_btf()->mm || current_ids().pid == own_pid || is_our_child())
+    if (!comm_glob_count || !pid || !is_traced_name(name) || !bpf_get_current_task_btf()->mm ||
+        current_ids().pid == own_pid || is_our_child())
         return false;
     struct kp_process adopted = {.flags = named_flags, .anchor = pid};
 
@@ -133,8 +132,7 @@ int BPF_PROG(on_exec, struct task_struct *task, int old_pid)
     }
     flush_task(task);
     forget_unwind_rules(pid);
-    if (comm_glob_count && !(process->flags & KP_PROCESS_FOLLOW) &&
-        !is_traced_name((__u64)task->comm)) {
+    if (comm_glob_count && !(process->flags & KP_PROCESS_FOLLOW) && !is_traced_name(task->comm)) {
         bpf_map_delete_elem(&processes, &pid);
         send_lifecycle(KP_RECORD_EXIT, KP_EXIT_PROCESS | KP_EXIT_BY_NAME, pid, pid, 0);
         return 0;

@@ -95,13 +95,13 @@ def test_an_untraced_child_is_rid_of_inherited_probes():
 
 def test_follow_traces_a_child_and_says_what_it_may_have_missed():
     with Target(WORKER, "waiting-child", 100) as target:
-        with Tracer("-p", target.pid, "--follow", "-f", "work") as tracer:
+        with Tracer("-p", target.pid, "--follow", "-f", "work", "--verbose=probes") as tracer:
             target.go()
-            tracer.wait_for("followed child")
+            tracer.wait_for(f"pid {target.read_line()}: placed")
             target.finish()
             report = tracer.wait()
     assert report.count("work") == 100
-    assert report.warns("may have been missed")
+    assert report.warns("may have missed calls")
 
 
 @pytest.mark.parametrize("mode", ["exec", "exec-in-thread"])

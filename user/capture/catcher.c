@@ -69,7 +69,7 @@ void catcher_free(struct catcher *catcher)
     struct closer *closer = closer_new();
 
     for (guint i = 0; i < catcher->links->len; i++)
-        closer_add(closer, g_array_index(catcher->links, int, i), 1, NULL);
+        closer_add(closer, g_array_index(catcher->links, int, i), 1, NULL, NULL);
     closer_free(closer);
     g_array_unref(catcher->links);
     ring_buffer__free(catcher->ring);

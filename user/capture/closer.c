@@ -5,6 +5,7 @@
 #include <glib.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -20,6 +21,7 @@
 struct closing {
     int link;
     size_t probes;
+    struct closings *closings;
     int *open_links;
     atomic_bool is_closed;
 
@@ -33,8 +35,6 @@ struct closing {
 struct closer {
     GThreadPool *threads;
     _Atomic uint64_t cpu_ns;
-    atomic_uint unclosed;
-    _Atomic uint64_t closed_ns; /* the last link */
     GMutex order_lock;
     GQueue latest; /* struct closing: the wide ones that began last */
 };
@@ -94,10 +94,12 @@ static void close_link(gpointer data, gpointer self)
         await_earlier_links(closer, closing);
     close(closing->link);
     closing->is_closed = true;
-    closer->closed_ns = monotonic_ns();
-    closer->unclosed--;
     if (is_wide)
         closer->cpu_ns += clock_ns(closing->clock) - closing->cpu_before_ns;
+    if (closing->closings) {
+        closing->closings->last_end_ns = monotonic_ns();
+        closing->closings->under_way--;
+    }
     if (closing->open_links)
         g_atomic_int_add(closing->open_links, -1);
     g_atomic_rc_box_release(closing);
@@ -112,20 +114,18 @@ struct closer *closer_new(void)
     return closer;
 }
 
-void closer_add(struct closer *closer, int link, size_t probes, int *open_links)
+void closer_add(struct closer *closer, int link, size_t probes, struct closings *closings,
+                int *open_links)
 {
     struct closing *closing = g_atomic_rc_box_new0(struct closing);
 
     closing->link = link;
     closing->probes = probes;
+    closing->closings = closings;
     closing->open_links = open_links;
-    closer->unclosed++;
+    if (closings)
+        closings->under_way++;
     g_thread_pool_push(closer->threads, closing, NULL);
-}
-
-bool closer_is_idle_since(struct closer *closer, uint64_t time_ns)
-{
-    return !closer->unclosed && closer->closed_ns < time_ns;
 }
 
 uint64_t closer_take_cpu_ns(struct closer *closer)

@@ -1,19 +1,25 @@
 /* Closing a link waits for the kernel's grace periods, so threads do it side by side. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+/* Of the links on one file. */
+struct closings {
+    _Atomic unsigned under_way;
+    _Atomic uint64_t last_end_ns;
+};
 
 struct closer;
 
 struct closer *closer_new(void);
 
-/* Takes one off `open_links` (if not NULL), atomically, once the link is closed. Any thread. */
-void closer_add(struct closer *closer, int link, size_t probes, int *open_links);
-
-/* Whether no link has been closing at any moment since then. */
-bool closer_is_idle_since(struct closer *closer, uint64_t time_ns);
+/*
+ * Any thread. Counts it among `closings`, and at last takes one off `open_links`, atomically. Both
+ * may be NULL.
+ */
+void closer_add(struct closer *closer, int link, size_t probes, struct closings *closings,
+                int *open_links);
 
 /* What the kernel has spent on links with many probes since the last call. */
 uint64_t closer_take_cpu_ns(struct closer *closer);

@@ -12,7 +12,8 @@
 
 void set_close_link(struct probe_set *set, struct link *link)
 {
-    closer_add(set->linker->closer, link->fd, link->probes->len, &set->open_links);
+    closer_add(set->linker->closer, link->fd, link->probes->len, &set->file->closings,
+               &set->open_links);
     g_array_unref(link->probes);
     g_free(link);
 }
@@ -219,16 +220,16 @@ static void set_groups(const struct probe_set *set, bool is_open)
 
 void probe_set_open(struct probe_set *set)
 {
-    struct linker *linker = set->linker;
+    const struct closings *closings = &set->file->closings;
 
     set_groups(set, true);
     if (set->opened_ns)
         return;
     set->opened_ns = monotonic_ns();
     /* Closing a link takes its breakpoints out of every process that has no link for them yet. */
-    set->was_in_time = set->owner.copied_ns &&
-                       closer_is_idle_since(linker->closer, set->owner.copied_ns) &&
-                       tracer_finds_untrapped(linker->tracer, set->owner.pid);
+    set->was_in_time = set->owner.copied_ns && !closings->under_way &&
+                       closings->last_end_ns < set->owner.copied_ns &&
+                       tracer_finds_untrapped(set->linker->tracer, set->owner.pid);
 }
 
 uint64_t probe_set_opened_ns(const struct probe_set *set)

@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include "capture/closer.h"
+
 #include <glib.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -20,6 +22,7 @@ struct probed_file {
     bool
         has_lease; /* none is granted on another user's file without CAP_LEASE, or during a write */
     bool has_writer; /* as last seen */
+    struct closings closings;
 };
 
 /* Opens the file of `fd` anew. NULL and errno if that fails. */

@@ -19,11 +19,11 @@ enum tracer_extra {
 
 struct tracer_options {
     enum kp_scope scope;
-    const char *cgroup;       /* its folder, for KP_SCOPE_CGROUP */
-    const GArray *comm_globs; /* struct kp_comm_glob, or NULL: the names that are traced */
-    uint32_t named_flags;     /* the kp_process_flags of a process that has one */
-    size_t ring_bytes;        /* a power of two */
-    unsigned extras;          /* enum tracer_extra: those that the run may need */
+    const char *cgroup;   /* its folder, for KP_SCOPE_CGROUP */
+    GArray *comm_globs;   /* struct kp_comm_glob, or NULL: the names that are traced */
+    uint32_t named_flags; /* the kp_process_flags of a process that has one */
+    size_t ring_bytes;    /* a power of two */
+    unsigned extras;      /* enum tracer_extra: those that the run may need */
     bool avoids_uprobe_multi;
 };
 

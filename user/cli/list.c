@@ -7,6 +7,9 @@
 #include "cli/values.h"
 #include "elf/names.h"
 #include "gpu/api.h"
+#include "process/comm.h"
+#include "process/process.h"
+#include "process/procfs.h"
 #include "process/runtimes.h"
 #include "provider/miscounts.h"
 #include "provider/unmatched.h"
@@ -21,7 +24,8 @@
 #define OPTION_RETURNS 256
 
 struct listing {
-    pid_t pid;
+    pid_t pid;     /* with names, of the first process that has one */
+    GArray *names; /* struct kp_comm_glob */
     const char *words[2];
     size_t word_count;
     enum exit_policy exits;
@@ -39,6 +43,8 @@ static error_t take_option(int key, char *text, struct argp_state *state)
         listing->pid = (pid_t)count_value("-p", text, 1, INT_MAX);
     else if (key == 'p')
         refuse_usage("list takes one process");
+    else if (key == 'n')
+        comm_value(listing->names, text);
     else if (key == OPTION_RETURNS && returns_are_fast(text))
         listing->exits = EXITS_RETURN_PROBE;
     else if (key == ARGP_KEY_ARG && listing->word_count++ < G_N_ELEMENTS(listing->words))
@@ -206,10 +212,10 @@ static bool add_file(GPtrArray *objects, const char *name, GError **error)
     return object != NULL;
 }
 
-static bool add_process(GPtrArray *objects, struct listing *listing, GError **error)
+static bool add_process(GPtrArray *objects, struct listing *listing, pid_t pid,
+                        struct object_cache *cache, GError **error)
 {
-    struct object_cache *cache = object_cache_new();
-    g_autoptr(GArray) mappings = process_mappings(listing->pid, cache, error);
+    g_autoptr(GArray) mappings = process_mappings(pid, cache, error);
 
     for (guint i = 0; mappings && i < mappings->len; i++) {
         const struct mapping *mapping = &g_array_index(mappings, struct mapping, i);
@@ -220,10 +226,38 @@ static bool add_process(GPtrArray *objects, struct listing *listing, GError **er
         if (object && !g_ptr_array_find(objects, object, NULL))
             g_ptr_array_add(objects, object_ref(object));
     }
-    if (mappings && return_hazard_of_this_kernel() && seccomp_may_confine(listing->pid, mappings))
+    if (mappings && return_hazard_of_this_kernel() && seccomp_may_confine(pid, mappings))
         listing->exits = EXITS_SITES;
-    object_cache_free(cache);
     return mappings != NULL;
+}
+
+static bool add_by_name(GPtrArray *objects, struct listing *listing, struct object_cache *cache,
+                        GError **error)
+{
+    g_autoptr(GArray) pids = procfs_processes(NULL);
+
+    for (guint i = 0; i < pids->len; i++) {
+        pid_t pid = g_array_index(pids, pid_t, i);
+        g_autoptr(GError) cause = NULL;
+
+        if (!comm_matches_process(listing->names, pid))
+            continue;
+        if (add_process(objects, listing, pid, cache, &cause))
+            listing->pid = listing->pid ?: pid;
+        else if (process_live_thread(pid))
+            return fail(error, "%s", cause->message);
+    }
+    return listing->pid || fail(error, "no process has that name; " COMM_ADVICE);
+}
+
+static bool add_processes(GPtrArray *objects, struct listing *listing, GError **error)
+{
+    struct object_cache *cache = object_cache_new();
+    bool is_added = listing->pid ? add_process(objects, listing, listing->pid, cache, error)
+                                 : add_by_name(objects, listing, cache, error);
+
+    object_cache_free(cache);
+    return is_added;
 }
 
 static void list_objects(struct listing *listing, const GPtrArray *objects)
@@ -308,29 +342,34 @@ int command_list(int argc, char **argv)
 {
     static const struct argp_option options[] = {
         {"pid", 'p', "PID", 0, "Look at a running process and its libraries", 0},
+        {"comm", 'n', "GLOB", 0, "Look at all the processes of that name; repeatable", 0},
         {"returns", OPTION_RETURNS, "safe|fast", 0, "Show the probes that this setting gives", 0},
         {0},
     };
     static const struct argp argp = {
         .options = options,
         .parser = take_option,
-        .args_doc = "-p PID [[OBJECT:]GLOB]\nFILE [GLOB]",
+        .args_doc = "-p PID [[OBJECT:]GLOB]\n-n NAME [[OBJECT:]GLOB]\nFILE [GLOB]",
         .doc = "Show what can be traced, and how each function would be probed. Without a "
                "pattern, a process gets one line for each of its files.",
     };
-    struct listing listing = {.exits = EXITS_SAFE};
+    g_autoptr(GArray) names = comm_globs_new();
+    struct listing listing = {.names = names, .exits = EXITS_SAFE};
     g_autoptr(GPtrArray) objects = g_ptr_array_new_with_free_func((GDestroyNotify)object_unref);
     g_autoptr(GError) error = NULL;
 
     parse_command_line(&argp, argc, argv, &listing);
-    size_t glob = listing.pid ? 0 : 1;
+    if (listing.pid && names->len)
+        refuse_usage("give only one of -p PID and -n NAME");
+    bool is_running = listing.pid || names->len;
+    size_t glob = is_running ? 0 : 1;
     if (listing.word_count < glob)
         refuse_usage("list needs a process or a file: list -p PID [GLOB], or list FILE [GLOB]");
     if (listing.word_count > glob + 1)
         refuse_usage("list takes one pattern; put it in quotes, or the shell expands it");
     listing.pattern = pattern_parse(listing.word_count > glob ? listing.words[glob] : "*", &error);
-    if (listing.pattern && (listing.pid ? add_process(objects, &listing, &error)
-                                        : add_file(objects, listing.words[0], &error)))
+    if (listing.pattern && (is_running ? add_processes(objects, &listing, &error)
+                                       : add_file(objects, listing.words[0], &error)))
         (listing.word_count ? list_objects : summarise)(&listing, objects);
     if (!error && !listing.lines)
         say_no_match(listing.pattern, objects);

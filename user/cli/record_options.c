@@ -181,16 +181,6 @@ static void check_targets(const struct session_options *session)
         refuse_usage("give only one of -p PID, -n NAME, -a, --cgroup PATH and -- CMD");
 }
 
-static void check_names(char *const *names)
-{
-    g_autoptr(GArray) globs = g_array_new(FALSE, FALSE, sizeof(struct kp_comm_glob));
-    g_autoptr(GError) error = NULL;
-
-    for (; names && *names; names++)
-        if (!comm_add_glob(globs, *names, &error))
-            refuse_usage("-n: %s", error->message);
-}
-
 static void check_injection(const struct record_options *options)
 {
     const struct session_options *session = &options->session;
@@ -260,6 +250,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         add_pids(session->pids, text);
         break;
     case 'n':
+        comm_value(session->tracer.comm_globs, text);
         append(&session->names, text);
         break;
     case 'a':
@@ -319,13 +310,13 @@ void record_options_parse(struct record_options *options, int argc, char **argv,
 
     *options = (struct record_options){
         .session = {.pids = g_array_new(FALSE, FALSE, sizeof(pid_t)),
+                    .tracer.comm_globs = comm_globs_new(),
                     .tracer.ring_bytes = ring_bytes(DEFAULT_BUFFER_MIB),
                     .budget.share = DEFAULT_BUDGET},
         .outputs = output_options_new(),
     };
     parse_command_line(&argp, argc, argv, options);
     check_targets(&options->session);
-    check_names(options->session.names);
     options->session.follows |= options->session.takes_children;
     if (options->session.request.inject.is_on)
         check_injection(options);
@@ -351,6 +342,7 @@ void record_options_clear(struct record_options *options)
     for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
         g_free(lists[i]);
     g_array_unref(options->session.pids);
+    g_array_unref(options->session.tracer.comm_globs);
     g_strfreev(options->session.command.environment);
     output_options_free(options->outputs);
 }

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "cli/messages.h"
+#include "process/comm.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -117,4 +118,12 @@ bool returns_are_fast(const char *text)
     if (g_ascii_strcasecmp(text, "fast") != 0 && g_ascii_strcasecmp(text, "safe") != 0)
         refuse_usage("--returns: '%s' is neither safe nor fast", text);
     return g_ascii_strcasecmp(text, "fast") == 0;
+}
+
+void comm_value(GArray *globs, const char *text)
+{
+    g_autoptr(GError) error = NULL;
+
+    if (!comm_add_glob(globs, text, &error))
+        refuse_usage("-n: %s", error->message);
 }

@@ -25,3 +25,6 @@ double percent_value(const char *option, const char *text);
 
 /* Of --returns: "safe" or "fast". */
 bool returns_are_fast(const char *text);
+
+/* For -n: adds to the globs of process/comm.h. */
+void comm_value(GArray *globs, const char *text);

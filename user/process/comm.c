@@ -7,6 +7,11 @@
 
 #define LONGEST (KP_NAME_BYTES - 1)
 
+GArray *comm_globs_new(void)
+{
+    return g_array_new(FALSE, FALSE, sizeof(struct kp_comm_glob));
+}
+
 bool comm_is_cut(const char *text)
 {
     return strcspn(text, "*") >= LONGEST && text[LONGEST + strspn(text + LONGEST, "*")];

@@ -6,7 +6,13 @@
 
 #include <sys/types.h>
 
-/* Appends to `globs` (struct kp_comm_glob). A name that is too long is cut as the kernel does. */
+#define COMM_ADVICE                                                                                \
+    "-n takes the whole name as `ps -e -o comm` shows it, without a path or arguments"
+
+/* Of struct kp_comm_glob. */
+GArray *comm_globs_new(void);
+
+/* A name that is too long is cut as the kernel does. */
 bool comm_add_glob(GArray *globs, const char *text, GError **error);
 
 /* Whether that cuts it, so that it may match other names too. */

@@ -16,9 +16,9 @@
 struct chosen {
     const struct session_options *options;
     const struct provider_host *host;
-    GArray *pids;  /* pid_t */
-    GArray *exits; /* struct pollfd: their pidfds */
-    GArray *globs; /* struct kp_comm_glob */
+    GArray *pids;        /* pid_t */
+    GArray *exits;       /* struct pollfd: their pidfds */
+    const GArray *globs; /* struct kp_comm_glob */
     char *cgroup;
     uint64_t scanned_ns;
 };
@@ -68,18 +68,14 @@ static bool find_by_id(struct chosen *chosen, GError **error)
     return true;
 }
 
-static bool take_names(struct chosen *chosen, GError **error)
+static void warn_of_cut_names(const struct chosen *chosen)
 {
-    for (char *const *name = chosen->options->names; name && *name; name++) {
-        if (!comm_add_glob(chosen->globs, *name, error))
-            return false;
+    for (char *const *name = chosen->options->names; name && *name; name++)
         if (comm_is_cut(*name))
             host_warn(chosen->host,
                       "Linux keeps only the first %d bytes of a name, so -n '%s' takes every "
                       "process whose name begins with '%.*s'",
                       KP_NAME_BYTES - 1, *name, KP_NAME_BYTES - 1, *name);
-    }
-    return true;
 }
 
 static void close_pidfd(gpointer exit)
@@ -103,16 +99,16 @@ struct chosen *chosen_find(struct session_options *options, const struct provide
         .host = host,
         .pids = g_array_new(FALSE, FALSE, sizeof(pid_t)),
         .exits = g_array_new(FALSE, FALSE, sizeof(struct pollfd)),
-        .globs = g_array_new(FALSE, FALSE, sizeof(struct kp_comm_glob)),
+        .globs = options->tracer.comm_globs,
     };
     g_array_set_clear_func(chosen->exits, close_pidfd);
     if ((cgroup && !(chosen->cgroup = procfs_cgroup_folder(cgroup, error))) ||
-        !find_by_id(chosen, error) || !take_names(chosen, error)) {
+        !find_by_id(chosen, error)) {
         chosen_free(chosen);
         return NULL;
     }
     options->tracer.cgroup = chosen->cgroup;
-    options->tracer.comm_globs = chosen->globs;
+    warn_of_cut_names(chosen);
     options->tracer.named_flags = process_flags(options);
     return chosen;
 }
@@ -123,7 +119,6 @@ void chosen_free(struct chosen *chosen)
         return;
     g_array_unref(chosen->pids);
     g_array_unref(chosen->exits);
-    g_array_unref(chosen->globs);
     g_free(chosen->cgroup);
     g_free(chosen);
 }
@@ -298,8 +293,5 @@ void chosen_review(const struct chosen *chosen, const struct targets *targets)
         return;
     g_autofree char *names = quote_names(chosen);
 
-    host_warn(chosen->host,
-              "no process was named %s; -n takes the whole name as `ps -e -o comm` shows it, "
-              "without a path or arguments",
-              names);
+    host_warn(chosen->host, "no process was named %s; " COMM_ADVICE, names);
 }

@@ -31,15 +31,20 @@ static void review_start(struct targets *targets, const struct traced_process *c
 {
     struct child_starts *starts = &targets->child_starts;
     uint64_t delay_ns = monotonic_ns() - child->forked_ns;
+    bool has_probes = false;
     bool was_late = false;
 
     EACH_ENTRY (parent->view.plans, object, plan) {
-        if (!((struct plan *)plan)->misses_calls ||
-            attachments_were_in_time(child->attachments, plan))
+        if (!((struct plan *)plan)->misses_calls)
+            continue;
+        has_probes = true;
+        if (child->attachments && attachments_were_in_time(child->attachments, plan))
             continue;
         was_late = true;
         mark_late(targets, plan);
     }
+    if (!has_probes)
+        return;
     log_process(child, "%s", was_late ? "may have missed calls" : "has missed no call");
     starts->all++;
     if (!was_late)
@@ -57,6 +62,9 @@ static void on_fork(struct targets *targets, const struct kp_lifecycle *record, 
     pid_t pid = (pid_t)record->header.pid;
     struct traced_process *parent = targets_find(targets, (pid_t)record->parent_pid);
 
+    /* It may live on as a program that is not traced, whose mappings are not known. */
+    if (parent && parent->exited_ns)
+        parent = NULL;
     if (parent && parent->attachments)
         attachments_note_fork(parent->attachments);
     if (!(record->header.flags & KP_FORK_TRACED)) {
@@ -80,14 +88,17 @@ static void on_fork(struct targets *targets, const struct kp_lifecycle *record, 
     child->forked_ns = child->held_since_ns = record->header.time_ns;
     if (parent)
         inherit_mappings(targets, child, parent);
-    if (parent && !inherits_probes)
-        return;
-    child->is_unread = parent && monotonic_ns() < child->forked_ns + FRESH_FORK_NS;
+    /* A daemon's first process has gone before it can be read. */
+    bool is_known = parent && !parent->was_unreadable && parent->view.read_ns < child->forked_ns;
+
+    child->is_unread =
+        is_known && inherits_probes && monotonic_ns() < child->forked_ns + FRESH_FORK_NS;
     if (child->is_unread)
         update_probes(targets, child);
-    else
+    else if (inherits_probes || !is_known)
         refresh_process(targets, child, NULL);
-    if (inherits_probes && child->attachments && !child->view.is_held && targets->is_counting)
+    if (parent && !child->view.is_held && targets->is_counting &&
+        child->forked_ns < (targets->detached_ns ?: UINT64_MAX))
         review_start(targets, child, parent);
 }
 

@@ -14,7 +14,7 @@ struct session_options {
     struct tracer_options tracer;
     struct budget_options budget;
     GArray *pids; /* pid_t; with KP_SCOPE_LISTED, these, names or a command */
-    char **names; /* globs, or NULL */
+    char **names; /* the texts of tracer.comm_globs, or NULL */
     struct launch_command command;
     bool follows;        /* the children that begin from now on */
     bool takes_children; /* the descendants that run already */

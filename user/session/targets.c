@@ -248,7 +248,7 @@ uint64_t targets_take_cpu_ns(struct targets *targets)
 
 void targets_detach(struct targets *targets)
 {
-    targets->is_detached = true;
+    targets->detached_ns = monotonic_ns();
     targets_stop_sampling(targets);
     EACH_PROCESS (targets, process) {
         if (process->attachments && process->moving_ns)
@@ -355,7 +355,7 @@ struct stopped_thread targets_note_stop(struct targets *targets, pid_t tid)
         .has_started = targets_has_started(targets, tid),
     };
 
-    if (targets->is_detached)
+    if (targets->detached_ns)
         linker_await_removal(targets->context.attach.linker, NULL, 0, UINT64_MAX);
     else if (process && process->attachments)
         attachments_await_removal(process->attachments);
@@ -403,7 +403,7 @@ void targets_release(struct targets *targets, pid_t pid)
     tracer_change_process(targets->context.attach.tracer, pid, &row);
     update_probes(targets, process);
     log_process(process, "no longer held, since %s",
-                targets->is_detached    ? "tracing has ended"
+                targets->detached_ns    ? "tracing has ended"
                 : process->checks_leaks ? "LeakSanitizer needs ptrace itself"
                                         : "--no-ptrace was given");
 }

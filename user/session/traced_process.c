@@ -19,7 +19,7 @@ struct traced_process *traced_process_new(struct targets *targets, pid_t pid, co
                                           .plans = plans_new()};
     process->is_newcomer = targets->is_counting;
     process->untraced_children = g_array_new(FALSE, FALSE, sizeof(pid_t));
-    if (!targets->is_detached)
+    if (!targets->detached_ns)
         process->attachments = attachments_new(&targets->context.attach, pid, &process->view);
     return process;
 }

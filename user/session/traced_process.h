@@ -56,9 +56,9 @@ struct targets {
     struct child_starts child_starts;
     bool has_had_any;
     bool has_hooks;
-    bool needs_step;  /* some process needs a refresh, or is moving code */
-    bool is_counting; /* so code that gets its probes now may have been missed */
-    bool is_detached;
+    bool needs_step;      /* some process needs a refresh, or is moving code */
+    bool is_counting;     /* so code that gets its probes now may have been missed */
+    uint64_t detached_ns; /* or 0 */
 };
 
 #define EACH_PROCESS(targets, process)                                                             \

@@ -31,7 +31,7 @@ _kprof_bpf_value() {
     case $1 in
     --format)
         if [[ $command == diff ]]; then
-            _kprof_bpf_words 'text json svg'
+            _kprof_bpf_words 'text json html svg'
         elif [[ $command == peak ]]; then
             _kprof_bpf_words 'text json'
         else
@@ -41,7 +41,7 @@ _kprof_bpf_value() {
     --weight) _kprof_bpf_words 'time calls bytes cpu wait wall' ;;
     --by) _kprof_bpf_words 'process thread device shape tag caller operator' ;;
     --returns) _kprof_bpf_words 'safe fast' ;;
-    --fail-on) _kprof_bpf_words 'median p99 bandwidth total count cpu wait' ;;
+    --fail-on) _kprof_bpf_words 'median best p99 bandwidth total count cpu wait' ;;
     -p | --pid) _kprof_bpf_pids ;;
     -n | --comm) _kprof_bpf_names ;;
     -o | --output | --symbols | --old | --new) _kprof_bpf_files -f ;;

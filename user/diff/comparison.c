@@ -194,10 +194,11 @@ static enum verdict row_verdict(const struct comparison *comparison, const struc
     /* More calls in an excerpt may be more load, or a faster program. */
     if (!comparison->is_whole)
         verdict = MAX(MIN(verdict, VERDICT_UNCLEAR), row->changes[METRIC_MEAN].verdict);
-    /* A p99 has its say only when it is sure: it is unclear in most rows with few calls. */
-    enum verdict p99 = row->changes[METRIC_P99].verdict;
-
-    verdict = MAX(verdict, p99 >= VERDICT_FASTER ? p99 : VERDICT_NONE);
+    /* These have their say only when they are sure: they are unclear in most rows with few calls.
+     */
+    for (enum metric metric = METRIC_BEST; metric <= METRIC_P99; metric++)
+        if (row->changes[metric].verdict >= VERDICT_FASTER)
+            verdict = MAX(verdict, row->changes[metric].verdict);
     verdict = MAX(verdict, row->changes[METRIC_BANDWIDTH].verdict);
     return MAX(verdict, row->changes[METRIC_MEDIAN].verdict);
 }
@@ -401,4 +402,17 @@ char *diff_side_title(const struct comparison *comparison, int side)
 
     return runs->len > 1 ? g_strdup_printf("%s and %u more", path, runs->len - 1)
                          : g_steal_pointer(&path);
+}
+
+char *diff_title(const struct comparison *comparison)
+{
+    g_autofree char *old = diff_side_title(comparison, SIDE_OLD);
+    g_autofree char *new = diff_side_title(comparison, SIDE_NEW);
+
+    return g_strjoin(" → ", old, new, NULL);
+}
+
+bool comparison_has_several_runs(const struct comparison *comparison)
+{
+    return comparison->runs[SIDE_OLD]->len + comparison->runs[SIDE_NEW]->len > 2;
 }

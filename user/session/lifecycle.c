@@ -63,7 +63,7 @@ static void on_fork(struct targets *targets, const struct kp_lifecycle *record, 
     struct traced_process *parent = targets_find(targets, (pid_t)record->parent_pid);
 
     /* It may live on as a program that is not traced, whose mappings are not known. */
-    if (parent && parent->exited_ns)
+    if (parent && parent->exited_ns && !parent->view.is_held)
         parent = NULL;
     if (parent && parent->attachments)
         attachments_note_fork(parent->attachments);

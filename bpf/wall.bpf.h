@@ -230,8 +230,7 @@ int BPF_PROG(wall_on_fork, struct task_struct *parent, struct task_struct *child
     return 0;
 }
 
-/* A thread other than the main one takes that one's id. The new program may be one that is not
- * traced. */
+/* A thread other than the main one takes that one's id, or the new program is not traced. */
 SEC("tp_btf/sched_process_exec")
 int BPF_PROG(wall_on_exec, struct task_struct *task, int old_pid)
 {

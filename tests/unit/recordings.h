@@ -56,7 +56,8 @@ static inline struct script script_new(const char *host, uint64_t delay_ns)
     struct script script = {catalog_new(), g_array_new(FALSE, TRUE, sizeof(struct event)), 0,
                             UPTIME_NS + g_str_hash(host)};
 
-    script.process = catalog_add_process(script.catalog, &(struct process){"app", host, 7, 1});
+    script.process =
+        catalog_add_process(script.catalog, &(struct process){"app", host, 7, .first_seen_ns = 1});
     script_add(&script, (struct event){.type = EVENT_START, .start = {WALL_CLOCK_NS + delay_ns}});
     script_add(&script, (struct event){.type = EVENT_PROCESS, .process = script.process});
     return script;

@@ -25,6 +25,8 @@ struct probe_set {
     bool uses_uprobe_multi;
     int programs[2]; /* by on_return */
     bool is_guarded;
+    bool was_in_time;
+    uint64_t opened_ns;
     int open_links; /* atomic; with those that are being closed */
 
     /* Under the linker's lock. */

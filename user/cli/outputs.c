@@ -71,6 +71,8 @@ static bool open_output(struct outputs *outputs, const struct output_request *re
 
     g_ptr_array_add(outputs->all, output);
     output->format = request->format;
+    if (output->format->has_timeline)
+        model_keep_timeline(outputs->model);
     output->destination = destination_open(request->path, error);
     if (!output->destination)
         return false;
@@ -109,10 +111,10 @@ struct outputs *outputs_open(const struct output_options *options, struct catalo
     outputs->model = model_new(catalog, &options->model);
     outputs->all = g_ptr_array_new_with_free_func(free_output);
     outputs->sinks = g_array_new(FALSE, FALSE, sizeof(struct sink));
-    g_array_append_vals(outputs->sinks, (struct sink[]){model_sink(outputs->model)}, 1);
     for (guint i = 0; ok && i < requests->len; i++)
         ok = open_output(outputs, &g_array_index(requests, struct output_request, i), options,
                          error);
+    g_array_append_vals(outputs->sinks, (struct sink[]){model_sink(outputs->model)}, 1);
     for (guint i = 0; ok && i < outputs->all->len; i++)
         ok = start_stream(outputs, outputs->all->pdata[i], catalog, &options->model, error);
     if (!ok)
@@ -188,6 +190,7 @@ static char *write_fallback(const struct output *output, const struct report *re
 bool outputs_finish(struct outputs *outputs)
 {
     g_autoptr(Report) report = outputs_report(outputs, REPORT_WHOLE);
+    const struct timeline *timeline = model_end_timeline(outputs->model);
     const struct output *standard = outputs->all->pdata[outputs->all->len - 1];
     g_autoptr(GPtrArray) messages = g_ptr_array_new_with_free_func(g_free);
     g_auto(GStrv) notes = report_notes(report);
@@ -199,6 +202,7 @@ bool outputs_finish(struct outputs *outputs)
         struct output *output = outputs->all->pdata[i];
         g_autoptr(GError) error = NULL;
 
+        output->options.timeline = timeline;
         if (!complete(output, report, &error)) {
             g_ptr_array_add(messages, write_fallback(output, report, error));
             is_whole = false;

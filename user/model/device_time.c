@@ -96,12 +96,13 @@ static uint64_t next_traced(const struct untraced_times *times, uint64_t *from_n
     return at < times->spans->len ? MIN(untraced_at(times, at)->from_ns, to_ns) : to_ns;
 }
 
-struct device_time *device_time_new(const struct catalog *catalog)
+struct device_time *device_time_new(const struct catalog *catalog, struct gap_watch watch)
 {
     struct device_time *time = g_new0(struct device_time, 1);
 
     time->pending = g_array_new(FALSE, FALSE, sizeof(struct execution));
     time->sweep.causes = idle_causes_new(catalog);
+    time->sweep.causes.watch = watch;
     time->sweep.has_run = g_array_new(FALSE, TRUE, sizeof(bool));
     return time;
 }
@@ -125,6 +126,9 @@ static void charge_gap(struct sweep *sweep, struct idle_gap gap, uint64_t to_ns,
         /* The time of an earlier run may lie before this one's clock began. */
         if (gap.from_ns <= gap.to_ns)
             idle_gap_charge(&gap, &evidence->host, &sweep->causes);
+        if (sweep->causes.watch.tell)
+            idle_causes_end_gap(&sweep->causes, sweep->busy_until_ns, end_ns,
+                                gap.place == BETWEEN_COMMANDS);
         sweep->busy_until_ns = end_ns;
     }
 }

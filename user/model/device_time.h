@@ -34,7 +34,7 @@ struct execution {
 
 struct device_time;
 
-struct device_time *device_time_new(const struct catalog *catalog);
+struct device_time *device_time_new(const struct catalog *catalog, struct gap_watch watch);
 void device_time_free(struct device_time *time);
 
 void device_time_add(struct device_time *time, const struct execution *execution,

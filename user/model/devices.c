@@ -27,6 +27,7 @@ struct command_counts {
 
 struct device {
     struct key key; /* see device_ids.h */
+    uint32_t index;
     uint64_t commands;
     uint64_t late_commands;
     bool has_totals;
@@ -181,8 +182,16 @@ static struct device *device_of(struct devices *devices, uint32_t queue)
     struct device *device =
         keyed_table_get(&devices->devices, &(struct key){{device_of_queue(&devices->ids, queue)}});
 
-    device->time = device->time ?: device_time_new(devices->catalog);
+    if (!device->time) {
+        device->index = devices->watch.device = devices->devices.entries->len - 1;
+        device->time = device_time_new(devices->catalog, devices->watch);
+    }
     return device;
+}
+
+uint32_t devices_index_of(struct devices *devices, uint32_t queue)
+{
+    return device_of(devices, queue)->index;
 }
 
 void devices_add_execution(struct devices *devices, uint32_t call, const struct event *event,

@@ -14,6 +14,7 @@ struct devices {
     struct call_log calls;
     struct untraced_times untraced;
     struct gap_evidence evidence;
+    struct gap_watch watch; /* for each device that comes */
     uint32_t unaged_events;
     uint64_t aged_ns;
     struct gpu_patterns patterns;
@@ -48,6 +49,9 @@ void devices_add_execution(struct devices *devices, uint32_t call, const struct 
 void devices_add_device_total(struct devices *devices, const struct event *event);
 void devices_add_bound(struct devices *devices, struct tally *tally,
                        const struct bound_event *bound, uint64_t start_ns);
+
+/* The index among the report's devices of that of a queue which has had a command. */
+uint32_t devices_index_of(struct devices *devices, uint32_t queue);
 
 /* After rows_report and waits_report. `peaks` maps a device's name to its struct peak_event. */
 void devices_report(const struct devices *devices, const struct rows *rows, GHashTable *peaks,

@@ -21,6 +21,7 @@ struct idle_tally {
     struct idle_place place;
     uint32_t number;  /* 1 + its index */
     uint32_t running; /* for samples, the number of the tally whose time they divide */
+    uint32_t in_gap;  /* 1 + its index among the parts of the gap that is being charged, or 0 */
     uint64_t ns[PART_COUNT];
     uint64_t sampled_ns[PART_COUNT];
 };
@@ -53,6 +54,7 @@ struct idle_causes idle_causes_copy(const struct idle_causes *causes)
 void idle_causes_clear(struct idle_causes *causes)
 {
     keyed_table_clear(&causes->tallies);
+    g_clear_pointer(&causes->gap_parts, g_array_unref);
 }
 
 static struct key key_of(const struct idle_place *place, uint32_t running)
@@ -96,6 +98,33 @@ static void add_to_parts(const struct idle_causes *causes, uint64_t *sums, uint6
     sums[PART_LATEST] += causes->last_part >= PART_LATEST ? ns : 0;
 }
 
+static void add_to_gap(struct idle_causes *causes, struct idle_tally *tally, uint64_t ns)
+{
+    causes->gap_parts = causes->gap_parts ?: g_array_new(FALSE, FALSE, sizeof(struct idle_part));
+    if (!tally->in_gap) {
+        struct idle_part part = {tally->number, tally->place.kind, 0};
+
+        tally->in_gap = g_array_append_val(causes->gap_parts, part)->len;
+    }
+    g_array_index(causes->gap_parts, struct idle_part, tally->in_gap - 1).ns += ns;
+}
+
+void idle_causes_end_gap(struct idle_causes *causes, uint64_t from_ns, uint64_t to_ns,
+                         bool is_between_commands)
+{
+    if (!causes->gap_parts || !causes->gap_parts->len)
+        return;
+    const struct idle_part *parts = (const struct idle_part *)causes->gap_parts->data;
+    guint count = causes->gap_parts->len;
+
+    causes->watch.tell(causes->watch.self,
+                       &(struct charged_gap){from_ns, to_ns, is_between_commands,
+                                             causes->watch.device, causes, parts, count});
+    for (guint i = 0; i < count; i++)
+        tally_at(&causes->tallies, parts[i].cause - 1)->in_gap = 0;
+    g_array_set_size(causes->gap_parts, 0);
+}
+
 /* Causes are kept by symbols: a few thousand would not do for the samples' addresses. */
 static uint32_t by_symbols(const struct idle_causes *causes, uint32_t stack)
 {
@@ -119,6 +148,8 @@ struct idle_tally *idle_causes_add(struct idle_causes *causes, const struct idle
                                 &(struct idle_place){place->kind, .reason = place->reason}, 0);
     add_doubts(&tally->place, place);
     add_to_parts(causes, tally->ns, ns);
+    if (causes->watch.tell)
+        add_to_gap(causes, tally, ns);
     causes->forgotten += place->kind == IDLE_FORGOTTEN;
     return tally;
 }
@@ -134,6 +165,8 @@ void idle_causes_add_sample(struct idle_causes *causes, struct idle_tally *runni
         return;
     add_to_parts(causes, tally->ns, sample->sample.period_ns);
     add_to_parts(causes, running->sampled_ns, sample->sample.period_ns);
+    if (causes->watch.tell)
+        add_to_gap(causes, tally, sample->sample.period_ns);
 }
 
 uint64_t idle_causes_total_ns(const struct idle_causes *causes)
@@ -308,6 +341,30 @@ GArray *idle_causes_list(const struct idle_causes *causes, enum run_part steady,
     g_array_sort(list, largest_cause_first);
     keyed_table_clear(&divided);
     keyed_table_clear(&joined);
+    return list;
+}
+
+GArray *idle_causes_of_gap(const struct idle_causes *all, const struct idle_part *parts,
+                           guint count, const struct report *report)
+{
+    struct idle_causes own = idle_causes_new(all->catalog);
+
+    for (guint i = 0; i < count; i++) {
+        const struct idle_tally *tally = tally_at(&all->tallies, parts[i].cause - 1);
+        uint32_t divided = 0;
+
+        if (tally->running) {
+            struct idle_tally *running =
+                tally_always(&own.tallies, &tally_at(&all->tallies, tally->running - 1)->place, 0);
+
+            running->sampled_ns[PART_WHOLE] += parts[i].ns;
+            divided = running->number;
+        }
+        tally_always(&own.tallies, &tally->place, divided)->ns[PART_WHOLE] += parts[i].ns;
+    }
+    GArray *list = idle_causes_list(&own, PART_WHOLE, report);
+
+    idle_causes_clear(&own);
     return list;
 }
 

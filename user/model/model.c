@@ -6,6 +6,7 @@
 #include "model/memory.h"
 #include "model/report.h"
 #include "model/shown.h"
+#include "model/timeline/timeline.h"
 
 #include <math.h>
 
@@ -30,6 +31,7 @@ struct model {
     struct model_options options;
     struct measurements *measurements;
     struct memory memory;
+    struct timeline *timeline; /* NULL unless a page needs it */
 
     struct run_clock clock;
     bool has_stopped;
@@ -68,10 +70,27 @@ struct model *model_new(const struct catalog *catalog, const struct model_option
     return model;
 }
 
+static void begin_timeline(struct model *model)
+{
+    timeline_init(model->timeline, &model->clock);
+    model->measurements->devices.watch = (struct gap_watch){timeline_add_gap, model->timeline, 0};
+}
+
+void model_keep_timeline(struct model *model)
+{
+    if (model->timeline)
+        return;
+    model->timeline = g_new(struct timeline, 1);
+    begin_timeline(model);
+}
+
 void model_free(struct model *model)
 {
     if (!model)
         return;
+    if (model->timeline)
+        timeline_clear(model->timeline);
+    g_free(model->timeline);
     measurements_free(model->measurements);
     memory_clear(&model->memory);
     coverage_clear(&model->traced);
@@ -99,8 +118,11 @@ static void end_period(struct model *model, uint64_t time_ns)
 
 static void note_tracing(struct model *model)
 {
-    untraced_times_set(&model->measurements->devices.untraced,
-                       !model->has_stopped && !model->is_paused, model->since_ns);
+    bool is_tracing = !model->has_stopped && !model->is_paused;
+
+    untraced_times_set(&model->measurements->devices.untraced, is_tracing, model->since_ns);
+    if (model->timeline)
+        timeline_set_tracing(model->timeline, is_tracing, model->since_ns);
 }
 
 static void start(struct model *model, const struct event *event)
@@ -127,6 +149,10 @@ static void reset(struct model *model, const struct event *event)
     model->measurements = measurements_new(model->catalog, &model->options, &model->clock);
     rows_inherit_live_heap(&model->measurements->rows, &old->rows);
     measurements_free(old);
+    if (model->timeline) {
+        timeline_clear(model->timeline);
+        begin_timeline(model);
+    }
     run_clock_restart(&model->clock, event->time_ns);
     coverage_clear(&model->traced);
     coverage_clear(&model->watched);
@@ -240,9 +266,33 @@ static void accept(void *model, const struct event *event)
     model_add(model, event);
 }
 
+/* The timeline also shows the calls that --warmup and --iterations leave out of the figures. */
+static void accept_with_timeline(void *self, const struct event *event)
+{
+    struct model *model = self;
+    bool is_kept = model_add(model, event);
+    struct measurements *measurements = model->measurements;
+    struct counted_as counted = {weights_take_latest(&measurements->weights),
+                                 measurements->waits.latest_wait,
+                                 measurements->waits.latest_preemption, 0};
+    struct event period;
+
+    if (!is_kept && (event->type == EVENT_PERIOD ||
+                     (event_has_trait(event, TRAIT_HAS_START) && began_before_reset(model, event))))
+        return;
+    if (event->type == EVENT_PERIOD) {
+        period = *event;
+        period_clip(&period, model->reset_ns, UINT64_MAX);
+        event = &period;
+    }
+    if (event->type == EVENT_DEVICE)
+        counted.device = devices_index_of(&measurements->devices, event->device.queue);
+    timeline_add(model->timeline, event, &counted);
+}
+
 struct sink model_sink(struct model *model)
 {
-    return (struct sink){accept, model};
+    return (struct sink){model->timeline ? accept_with_timeline : accept, model};
 }
 
 struct progress model_progress(const struct model *model)
@@ -307,6 +357,21 @@ static const char *thread_name(const struct model *model, uint32_t process, uint
         tid ? keyed_table_find(&model->thread_names, &(struct key){{process, tid}}) : NULL;
 
     return thread && thread->label ? catalog_label(model->catalog, thread->label) : NULL;
+}
+
+const struct timeline *model_end_timeline(struct model *model)
+{
+    if (!model->timeline)
+        return NULL;
+    devices_end_run(&model->measurements->devices);
+    timeline_end(model->timeline, model->measurements->weights.stacks.entries->len);
+    for (guint i = 0; i < model->timeline->tracks.entries->len; i++) {
+        struct timeline_track *track = model->timeline->tracks.entries->pdata[i];
+
+        if (track->kind == TRACK_THREAD)
+            track->thread_name = thread_name(model, track->process, track->id);
+    }
+    return model->timeline;
 }
 
 static void annotate_threads(const struct model *model, struct report *report)

@@ -29,6 +29,13 @@ bool model_add(struct model *model, const struct event *event);
 /* The `number` of the row that took the last single call or execution. */
 uint32_t model_latest_row(const struct model *model);
 
+struct timeline;
+
+/* Before the first event, and before model_sink. Only events that come by that sink are kept. */
+void model_keep_timeline(struct model *model);
+/* After the last report, which it belongs with. The model owns it. NULL if none was kept. */
+const struct timeline *model_end_timeline(struct model *model);
+
 enum report_scope {
     REPORT_WHOLE,
     REPORT_TABLE, /* quicker: no tree, stacks, samples, hot functions or findings */

@@ -52,6 +52,25 @@ static void add_weights(struct weighted_stack *sum, const struct weighted_stack 
     sum->runnable_ns += stack->runnable_ns;
 }
 
+uint32_t *report_shown_indexes(const struct report *report)
+{
+    struct keyed_table table = joined_table();
+    uint32_t *indexes = g_new(uint32_t, report->exact_stacks->len);
+
+    for (guint i = 0; i < report->exact_stacks->len; i++) {
+        struct weighted_stack stack = g_array_index(report->exact_stacks, struct weighted_stack, i);
+
+        stack.stack = shown(report, stack.stack, stack.operation);
+        struct key key = key_of(&stack);
+        struct joined *joined = keyed_table_get_always(&table, &key);
+
+        joined->number = joined->number ?: table.entries->len;
+        indexes[i] = joined->number - 1;
+    }
+    keyed_table_clear(&table);
+    return indexes;
+}
+
 static void show_weights(struct report *report)
 {
     struct keyed_table table = joined_table();

@@ -23,6 +23,7 @@ struct waker {
 
 struct wait_place {
     struct key key;
+    uint32_t number; /* 1 + its index */
     struct wait wait;
     uint64_t wakeups;
     uint64_t ran_ns; /* on the way to these waits */
@@ -39,7 +40,8 @@ struct thread_tally {
 struct waits waits_new(const struct catalog *catalog)
 {
     return (struct waits){catalog, keyed_table_new(sizeof(struct wait_place), WAITS_MAX, g_free),
-                          keyed_table_new(sizeof(struct thread_tally), THREADS_MAX, g_free)};
+                          .threads =
+                              keyed_table_new(sizeof(struct thread_tally), THREADS_MAX, g_free)};
 }
 
 void waits_clear(struct waits *waits)
@@ -59,6 +61,7 @@ static struct wait_place *place_of(struct waits *waits, struct stack_owner owner
         owner = (struct stack_owner){0};
         stack = 0;
     }
+    place->number = place->number ?: waits->places.entries->len;
     place->wait.process = owner.process;
     place->wait.tid = owner.tid;
     place->wait.is_by_process = owner.is_by_process;
@@ -110,9 +113,13 @@ void waits_add(struct waits *waits, const struct event *event, struct stack_owne
         place->wait.delay_ns += delay_ns;
     if (place && (event->label || period->flags & PERIOD_BY_INTERRUPT))
         count_waker(place, event->label, period->waker_tid, wait_ns);
-    if (period->split.runnable_ns > delay_ns)
-        place_of(waits, owner, 0, WAIT_OTHER)->wait.delay_ns +=
-            period->split.runnable_ns - delay_ns;
+    struct wait_place *preempted =
+        period->split.runnable_ns > delay_ns ? place_of(waits, owner, 0, WAIT_OTHER) : NULL;
+
+    if (preempted)
+        preempted->wait.delay_ns += period->split.runnable_ns - delay_ns;
+    waits->latest_wait = place ? place->number : 0;
+    waits->latest_preemption = preempted ? preempted->number : 0;
     if (thread && thread->blocked_at)
         thread->blocked_at->wait.unfinished--;
     if (thread)

@@ -8,6 +8,9 @@ struct waits {
     const struct catalog *catalog;
     struct keyed_table places;
     struct keyed_table threads;
+    /* Where the last period's wait and preemptions were added: 1 + an index of `places`, or 0. */
+    uint32_t latest_wait;
+    uint32_t latest_preemption;
 };
 
 struct waits waits_new(const struct catalog *catalog);

@@ -19,6 +19,7 @@ enum {
 
 struct weight_entry {
     struct key key;
+    uint32_t number; /* see weights_take_latest */
     struct stack_weight weights;
 };
 
@@ -91,7 +92,15 @@ struct stack_weight *weights_of(struct weights *weights, const struct event *eve
         entry = keyed_table_get_always(&weights->stacks, &(struct key){{operation}});
         weights->lost += event->stack != 0;
     }
+    weights->latest = entry;
     return &entry->weights;
+}
+
+uint32_t weights_take_latest(struct weights *weights)
+{
+    struct weight_entry *entry = g_steal_pointer(&weights->latest);
+
+    return entry ? entry->number = entry->number ?: weights->stacks.entries->len : 0;
 }
 
 void weights_report(const struct weights *weights, struct report *report)

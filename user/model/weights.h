@@ -8,6 +8,7 @@ struct weights {
     enum stack_style style;
     struct keyed_table stacks;
     GHashTable *first_by_name; /* process name -> the first process id with it */
+    struct weight_entry *latest;
     uint32_t last_process;
     uint32_t last_first_of_name;
     uint64_t lost;            /* events that came after the limit, and so have no stack */
@@ -40,6 +41,12 @@ static inline struct stack_owner weights_owner(struct weights *weights, uint32_t
 /* Packing an owner into registers stalls the processor, and every call comes through here. */
 struct stack_weight *weights_of(struct weights *weights, const struct event *event,
                                 const struct stack_owner *owner);
+
+/*
+ * 1 + the index of what weights_of gave since the last call, or 0. It is right only if it is called
+ * after every one.
+ */
+uint32_t weights_take_latest(struct weights *weights);
 
 /* Fills the report's stacks and its count of CPU samples. */
 void weights_report(const struct weights *weights, struct report *report);

@@ -10,10 +10,13 @@
 #include "output/columns.h"
 #include "output/json.h"
 
+struct timeline;
+
 struct write_options {
     enum weight weight;
     bool colour;
     uint64_t min_duration_ns;
+    const struct timeline *timeline; /* that of the report, or NULL */
 };
 
 /* An output that is written while the events come. */
@@ -45,6 +48,7 @@ struct format {
     const char *names[4]; /* for --format; the first is the one shown */
     const char *ending;
     bool is_binary; /* refused on a terminal */
+    bool has_timeline;
     /* Exactly one of these. */
     report_writer *write;
     stream_starter *start;

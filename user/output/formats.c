@@ -7,7 +7,7 @@ static const struct format formats[] = {
     {{"json"}, ".json", .write = write_json},
     {{"chrome-trace", "chrome", "trace"}, ".trace.json", .start = start_trace},
     {{"flamegraph", "flame", "folded"}, ".folded", .write = write_folded},
-    {{"html"}, ".html", .write = write_html},
+    {{"html"}, ".html", .has_timeline = true, .write = write_html},
     {{"svg"}, ".svg", .write = write_svg},
     {{"pprof"}, ".pb.gz", .is_binary = true, .write = write_pprof},
     {{"csv"}, ".csv", .write = write_csv},

@@ -40,6 +40,17 @@ static enum flame_kind kind_at(const struct filling *filling, const struct flame
     return of_operation[operation->kind];
 }
 
+static void note_end(const struct filling *filling, const struct flame_line *line,
+                     struct flame_box *box)
+{
+    GPtrArray *ends = flame_tree_ends(filling->tree);
+    const GArray *stacks = filling->report->stacks;
+    ptrdiff_t index = line->source - (const struct weighted_stack *)stacks->data;
+
+    g_ptr_array_set_size(ends, (gint)MAX(ends->len, 2 * stacks->len));
+    ends->pdata[2 * index + (line->kind == LINE_DEVICE || line->kind == LINE_RUNNABLE)] = box;
+}
+
 static void add_line(const struct flame_line *line, void *data)
 {
     struct filling *filling = data;
@@ -54,6 +65,7 @@ static void add_line(const struct flame_line *line, void *data)
         box = flame_tree_child(filling->tree, box, filling->label->str,
                                kind_at(filling, line, depth));
     }
+    note_end(filling, line, box);
     flame_box_add(box, filling->column, weight);
     for (; box && line->source->is_idle; box = box->parent)
         box->idle += weight;

@@ -37,6 +37,7 @@ struct flame_box {
     struct flame_box *first_child;
     struct flame_box *next_sibling;
     uint32_t depth;
+    uint32_t index;              /* in depth-first order, once the tree is sorted */
     double total[FLAME_COLUMNS]; /* its own weight and that of all it calls */
     double idle;                 /* the part of all those that threads without work spent */
 };
@@ -65,6 +66,12 @@ const struct flame_box *flame_box_next(const struct flame_box *box, bool enter);
 
 /* Of struct flame_label, by index. */
 const GPtrArray *flame_tree_labels(const struct flame_tree *tree);
+
+/*
+ * Two for each of a report's stacks: the boxes in which its host or blocked time ends, and its
+ * device or runnable time. NULL, or past the end, where there is none.
+ */
+GPtrArray *flame_tree_ends(struct flame_tree *tree);
 
 /* Adds the report's stacks to one column. */
 void flame_tree_add_report(struct flame_tree *tree, const struct report *report, enum weight weight,

@@ -10,6 +10,7 @@ struct flame_tree {
     GHashTable *labels_by_name;
     GPtrArray *labels;
     GStringChunk *names;
+    GPtrArray *ends;
 };
 
 static guint hash_box(gconstpointer key)
@@ -52,6 +53,7 @@ struct flame_tree *flame_tree_new(void)
     tree->labels_by_name = g_hash_table_new(g_str_hash, g_str_equal);
     tree->labels = g_ptr_array_new_with_free_func(g_free);
     tree->names = g_string_chunk_new(4096);
+    tree->ends = g_ptr_array_new();
     tree->root.label = find_label(tree, "[all]", FLAME_PLAIN);
     return tree;
 }
@@ -62,6 +64,7 @@ void flame_tree_free(struct flame_tree *tree)
     g_hash_table_destroy(tree->labels_by_name);
     g_ptr_array_unref(tree->labels);
     g_string_chunk_free(tree->names);
+    g_ptr_array_unref(tree->ends);
     g_free(tree);
 }
 
@@ -73,6 +76,11 @@ struct flame_box *flame_tree_root(struct flame_tree *tree)
 const GPtrArray *flame_tree_labels(const struct flame_tree *tree)
 {
     return tree->labels;
+}
+
+GPtrArray *flame_tree_ends(struct flame_tree *tree)
+{
+    return tree->ends;
 }
 
 struct flame_box *flame_tree_child(struct flame_tree *tree, struct flame_box *parent,
@@ -139,4 +147,8 @@ void flame_tree_sort(struct flame_tree *tree)
     sort_children(&tree->root, scratch);
     EACH_ENTRY (tree->boxes, box, value)
         sort_children(box, scratch);
+    uint32_t index = 0;
+
+    for (const struct flame_box *box = &tree->root; box; box = flame_box_next(box, true))
+        ((struct flame_box *)box)->index = index++;
 }

@@ -59,6 +59,15 @@ static void write_boxes(struct json *json, const struct flame_box *root)
     json_array_end(json);
 }
 
+/* By these the timeline finds the boxes of what lies in a range. */
+static void write_ends(struct json *json, const GPtrArray *ends)
+{
+    json_array(json, "stack_ends");
+    for (guint i = 0; i < ends->len; i++)
+        json_count(json, NULL, ends->pdata[i] ? ((struct flame_box *)ends->pdata[i])->index : 0);
+    json_array_end(json);
+}
+
 /* The page gets self weights, since most are 0, which keeps the file small. */
 static void write_weight(struct json *json, const struct flame_box *root, int column)
 {
@@ -91,6 +100,7 @@ void flame_data_of_report(struct json *json, const char *key, const struct repor
     json_text(json, "weight", weight_name(flames_choose_weight(report, first_shown)));
     write_labels(json, flame_tree_labels(tree));
     write_boxes(json, root);
+    write_ends(json, flame_tree_ends(tree));
     json_array(json, "weights");
     for (int column = 0; column < FLAME_COLUMNS; column++)
         if (root->total[column] > 0)

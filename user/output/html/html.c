@@ -6,6 +6,7 @@
 #include "output/caption.h"
 #include "output/html/document.h"
 #include "output/html/flame_data.h"
+#include "output/timeline/timeline.h"
 #include "output/wait_lines.h"
 
 #define HISTOGRAM_BARS 48
@@ -24,6 +25,7 @@ static const char *const scripts[] = {
     (const char[]){
 #include "output/html/threads.js.inc"
     },
+    TIMELINE_SCRIPTS,
     (const char[]){
 #include "output/html/page.js.inc"
     },
@@ -104,7 +106,7 @@ static void write_history(struct json *json, const struct report *report)
 bool write_html(FILE *out, const struct report *report, const struct write_options *options,
                 GError **error G_GNUC_UNUSED)
 {
-    struct json *json = document_begin(out, NULL);
+    struct json *json = document_begin(out, timeline_style);
     g_autofree char *title = caption_title(report);
     g_auto(GStrv) notes = caption_notes_for(report, options->weight);
 
@@ -116,6 +118,7 @@ bool write_html(FILE *out, const struct report *report, const struct write_optio
     write_wait_extras(json, report);
     write_history(json, report);
     flame_data_of_report(json, "flame", report, options->weight);
+    timeline_json(json, "timeline", options->timeline, report);
     document_end(out, json, scripts);
     return true;
 }

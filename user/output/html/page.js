@@ -98,6 +98,7 @@ function buildPage(data) {
     originsSection("callers", "By caller", report.callers),
     operationsSection(report),
     splitsSection(report),
+    timelineSection(data, graph),
     graph?.node,
     listSection("findings", "Findings", report.findings),
     waitsSection("waits", "Blocked on", waitsIf(false)),

@@ -11,6 +11,7 @@ import debug_info
 import gate
 import launch_cost
 import overhead
+import page
 import per_call
 import pytorch
 import unstepped
@@ -26,6 +27,7 @@ PARTS = {
     "memory": whole_runs.memory,
     "dwarf": debug_info.run,
     "recordings": whole_runs.recordings,
+    "page": page.run,
     "budget": overhead.budget,
     "estimate": overhead.estimate,
     "request": overhead.request,

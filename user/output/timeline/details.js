@@ -89,8 +89,13 @@ class TimelineWords {
     return place ? `${words} · ${place}` : words;
   }
 
-  gapLine({ own, causes: [cause] }) {
-    return show.time(own) + (cause ? ` · ${this.causeLine(cause.name)}` : "");
+  mainCause({ own, causes: [cause] }) {
+    const percent = cause && Math.round((100 * cause.own) / own);
+    return cause && (percent < 99 ? `${percent}% ` : "") + this.causeLine(cause.name);
+  }
+
+  gapLine(gap) {
+    return [show.time(gap.own), this.mainCause(gap)].filter(Boolean).join(" · ");
   }
 
   // Each gives {title, line, facts, notes, panels}. A tooltip shows the first two.
@@ -296,7 +301,7 @@ class TimelineWords {
       : "The report gives no causes for this device's idle time.";
     return {
       title: `${device.doubt ? "No command seen" : "Idle"} for ${show.time(gap.own)}`,
-      line: cause ? this.causeLine(cause.name) : "the cause is not known",
+      line: this.mainCause(gap) ?? "the cause is not known",
       facts: () => [
         ["Device", this.trackTitle(device)],
         ["Ended by", next && this.title(next)],

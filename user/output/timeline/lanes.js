@@ -40,8 +40,8 @@ class TimelinePalette {
   static PLAIN = "#c8ced8";
   static LAUNCH = "#a78bf5";
   static SAMPLES = ["#fcd98f", "#b4d7f8", "#d5dca0", "#f9bd85", "#9fc4f2", "#e6cfa8"];
-  static IDLE = { host: "#ffd37a", launches: "#cdbff7", builds: "#f6a9a0" };
-  static STATES = { running: "#3fb873", runnable: "#f2c11f", blocked: "#a9b0ee" };
+  static IDLE = { host: "#fdd3a0", launches: "#cdbff7", builds: "#f6a9a0" };
+  static STATES = { running: "#3fb873", runnable: "#f2cf1f", blocked: "#bcc6da" };
   static NOTICE = "#f0654f";
   static TEXT = "#1b2230";
 }
@@ -266,8 +266,8 @@ class TimelineLanes {
 
   threadGroup(track) {
     const lanes = [
-      track.states.all.length && this.stateLane(track),
       ...this.operationLanes(track),
+      track.states.all.length && this.stateLane(track),
       track.samples.all.length && this.sampleLane(track),
     ];
     return { track, lanes: lanes.filter(Boolean) };
@@ -294,7 +294,7 @@ class TimelineLanes {
     const queueGroup = (track) => ({ track, lanes: this.operationLanes(track) });
     const others = [...run.tracksOf("device"), ...run.tracksOf("queue")]
       .filter((track) => track.isShown)
-      .sort((a, b) => (a.device ?? Infinity) - (b.device ?? Infinity) || 0);
+      .sort((a, b) => (a.device ?? 1e9) - (b.device ?? 1e9));
     const groups = [
       ...(run.notices.all.length ? [this.noticeGroup()] : []),
       ...others.map((track) =>

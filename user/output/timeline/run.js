@@ -234,6 +234,13 @@ class TimelineRun {
     }
   }
 
+  // None if tracing was never off.
+  tracedParts() {
+    const edges = [0, ...this.pauses.all.flatMap(({ start, end }) => [start, end]), this.end];
+    const parts = edges.flatMap((start, i) => (i % 2 ? [] : [{ start, end: edges[i + 1] }]));
+    return parts.length > 1 ? parts.filter(({ start, end }) => end > start) : [];
+  }
+
   tracksOf(kind) {
     return this.tracks.filter((track) => track.kind === kind);
   }

@@ -4,8 +4,10 @@
 #include "output/format.h"
 
 /* For a page's list of scripts. They give timelineSection(). */
-#define TIMELINE_SCRIPTS timeline_run_js, timeline_lanes_js, timeline_details_js, timeline_picture_js, timeline_view_js
-extern const char timeline_run_js[], timeline_lanes_js[], timeline_details_js[], timeline_picture_js[], timeline_view_js[];
+#define TIMELINE_SCRIPTS                                                                           \
+    timeline_run_js, timeline_lanes_js, timeline_details_js, timeline_picture_js, timeline_view_js
+extern const char timeline_run_js[], timeline_lanes_js[], timeline_details_js[],
+    timeline_picture_js[], timeline_view_js[];
 extern const char timeline_style[];
 
 /* Writes null for no timeline. */

@@ -104,6 +104,7 @@ class Timeline {
         slowest.sort((a, b) => length(b) - length(a)).slice(0, 20),
         (call) => `${show.time(length(call))} · ${words.title(call)}`,
       ],
+      ["Traced parts", run.tracedParts().slice(0, 50), (part) => words.range(part)],
       ["Kept whole", run.stretches.all, (one) => `${at(one)} · ${[...one.whys].join(", ")}`],
     ];
     return lists.flatMap(([group, spans, title]) =>
@@ -177,8 +178,8 @@ class Timeline {
     if (!this.places.length) return;
     this.visited = (index + this.places.length) % this.places.length;
     const { span } = this.places[this.visited];
-    this.frame(span, span.whys ? 0.02 : undefined);
-    this.pick(span.whys ? null : span);
+    this.frame(span, span.kind ? undefined : 0.02);
+    this.pick(span.kind ? span : null);
     this.choice.value = this.visited;
   }
 

@@ -8,6 +8,8 @@
 
 /* Above every id that Linux gives out. */
 #define FIRST_MADE_UP_ID (1U << 22)
+/* The innermost of a stack that a wait or a sample shows. */
+#define TRACE_FRAMES 12U
 
 struct trace_thread {
     struct key key; /* process, tid */

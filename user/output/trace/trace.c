@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "event/contribution.h"
+#include "model/frames.h"
 #include "model/memory.h"
 #include "model/rows.h"
 #include "output/trace/waits.h"
@@ -264,6 +265,29 @@ static void draw_execution(struct trace *trace, const struct event *event)
     }
 }
 
+/* An instant lies in the calls around it, and claims no time that was not measured. */
+static void draw_sample(struct trace *trace, const struct event *event)
+{
+    if (event->sample.period_ns < trace->min_duration_ns)
+        return;
+    struct trace_place place = trace_place_of(trace, event);
+    g_autofree char *stack = stack_in_a_line(trace->catalog, event->stack, TRACE_FRAMES);
+    g_autoptr(GArray) frames = telling_frames(trace->catalog, event->stack, 0);
+    g_autofree char *name = g_strdup_printf(
+        "[sample: %s]",
+        frames->len ? g_array_index(frames, struct frame, frames->len - 1).name : "no stack");
+
+    trace_thread_at(trace, place, NULL);
+    trace_begin(trace, "i", name, place);
+    json_text(trace->json, "cat", "sample");
+    json_text(trace->json, "s", "t");
+    json_object(trace->json, "args");
+    json_count(trace->json, "period_ns", event->sample.period_ns);
+    if (stack)
+        json_text(trace->json, "stack", stack);
+    trace_end_with_args(trace);
+}
+
 static void draw_curve(struct trace *trace, struct curve *curve)
 {
     struct trace_place place = {curve->key.parts[0], 0, curve->changed_ns};
@@ -333,6 +357,8 @@ static void accept(void *self, const struct event *event)
         draw_execution(trace, event);
     else if (event->type == EVENT_PERIOD)
         trace_add_period(trace, event);
+    else if (event->type == EVENT_SAMPLE)
+        draw_sample(trace, event);
     else if (event->type == EVENT_MEMORY)
         follow_memory(trace, event);
     else if (event->type == EVENT_START)

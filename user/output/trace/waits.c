@@ -5,7 +5,6 @@
 #include "model/frames.h"
 
 #define WATCHED_MAX 65536U
-#define FRAMES_SHOWN 12U
 /* Perfetto numbers the launches' arrows from 0, and drops one of these that has such a number. */
 #define FIRST_BIND_ID (UINT64_C(1) << 40)
 /* Brief preemptions are shown once they fill this share of the stretch that they lie in. */
@@ -42,7 +41,7 @@ static void begin_slice(struct trace *trace, const char *name, struct trace_plac
 static void describe_wait(struct trace *trace, const struct event *event)
 {
     const struct period_event *period = &event->period;
-    g_autofree char *stack = stack_in_a_line(trace->catalog, event->stack, FRAMES_SHOWN);
+    g_autofree char *stack = stack_in_a_line(trace->catalog, event->stack, TRACE_FRAMES);
     g_autofree char *waker = waker_text(trace->catalog, event->label, period->waker_tid,
                                         period->flags & PERIOD_BY_INTERRUPT, period->reason);
 

@@ -36,9 +36,10 @@ static void double_intervals(struct cells *cells)
 static bool is_too_fine(const struct cells *cells, uint64_t duration_ns)
 {
     uint64_t last = cells->until_ns >> cells->shift;
+    uint64_t pieces = (duration_ns >> cells->shift) + 2;
 
-    return last > G_MAXUINT32 || duration_ns >> cells->shift > MOST_PIECES ||
-           (cells->table.entries->len >= cells->table.limit && last >= FEWEST_INTERVALS);
+    return last > G_MAXUINT32 || pieces > MOST_PIECES ||
+           (cells->table.entries->len + pieces > cells->table.limit && last >= FEWEST_INTERVALS);
 }
 
 static struct cell *sum_of(struct cells *cells, const struct key *key)

@@ -193,6 +193,13 @@ class TimelineWords {
     ];
   }
 
+  // Sums come after their calls. Probes may have been off before the mark too.
+  mayHoldMissing(call) {
+    const isAround = /^(function|marker)$/.test(this.operation(call).kind);
+    const mayLieInside = ({ kind, end }) => kind === "dropped" || end > call.start;
+    return isAround && this.run.notices.all.some(mayLieInside);
+  }
+
   callNotes(call, track) {
     const { is_partial, is_only_queued, probes } = this.operation(call);
     const lacksSome = [track.leftOut, track.states, track.samples].some((spans) =>
@@ -201,6 +208,7 @@ class TimelineWords {
     return [
       is_only_queued && "This is only the time to queue the work. Its device time is not known.",
       is_partial && "Its probes were off for a part of the run, so some of its calls are missing.",
+      this.mayHoldMissing(call) && "It may hold calls that are not drawn; see the red marks.",
       probes && `${probes[0].toUpperCase()}${probes.slice(1)}.`,
       !call.stack && "--warmup or --iterations leaves it out of the report's figures.",
       lacksSome && `The lists may lack what took under ${show.time(this.data.threshold_ns)}.`,
@@ -482,7 +490,7 @@ class TimelineWords {
         `${summed.filter(Boolean).join(" and ")} came as sums without times, and are not drawn. ` +
           "Red marks show when they were reported; they ran before that.",
       lost && `${this.counted(lost, "event")} were lost, and not even counted.`,
-      dropped.length && `Probes were dropped, so calls are missing of ${few(dropped)}.`,
+      dropped.length && `Some calls of ${few(dropped)} are missing: probes were dropped.`,
       queued.length && `Only the time to queue the work is known of ${few(queued)}.`,
       this.report.unseen_work && unseen,
       ...this.disagreements(),

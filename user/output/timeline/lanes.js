@@ -104,7 +104,7 @@ class TimelinePen {
       }
       if (column?.x !== Math.floor(x)) {
         flush();
-        column = { x: Math.floor(x), widest: span, strength: 0.5 };
+        column = { x: Math.floor(x), widest: span, strength: 0.4 };
       }
       if (span.end - span.start > column.widest.end - column.widest.start) column.widest = span;
       column.strength = Math.min(1, column.strength + width / 2);

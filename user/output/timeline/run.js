@@ -13,9 +13,10 @@ function shareWithin(span, from, to) {
 // Spans by start, which may overlap.
 class Spans {
   constructor(all = []) {
-    let reach = 0;
     this.all = all.sort((a, b) => a.start - b.start);
-    this.reaches = Float64Array.from(all, ({ end }) => (reach = Math.max(reach, end)));
+    this.reaches = new Float64Array(all.length);
+    for (let i = 0, reach = 0; i < all.length; i++)
+      this.reaches[i] = reach = Math.max(reach, all[i].end);
   }
 
   each(from, to, visit) {

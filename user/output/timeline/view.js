@@ -247,12 +247,13 @@ class Timeline {
       if (this.picked) this.select({ start, end });
       this.graph.node.scrollIntoView();
     };
-    const head = element("div", { class: "head" }, [
-      element("p", {}, element("b", {}, about.title), about.line && ` ${about.line}`),
+    const title = element("p", {}, element("b", {}, about.title), about.line && ` ${about.line}`);
+    const buttons = element("div", { class: "timeline-zoom" }, [
       button("Zoom to it", () => this.frame(thing, this.picked ? 0.15 : 0.02)),
       this.graph && end > start && button("Its flame graph", toFlames),
       button(this.picked ? "Close" : "Clear", () => this.dismiss()),
     ]);
+    const head = element("div", { class: "head" }, title, buttons);
     const notes = (about.notes?.() ?? []).filter(Boolean);
     const list = facts([["When", this.words.range(thing)], ...(about.facts?.() ?? [])]);
     const lacks = notes.map((text) => element("p", { class: "lacks" }, text));

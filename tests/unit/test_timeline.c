@@ -115,7 +115,8 @@ static void test_cells_give_up_names_before_the_course_of_the_run(G_GNUC_UNUSED 
     struct cells cells = cells_new(1000);
 
     for (uint32_t i = 0; i < 100000; i++)
-        cells_add(&cells, &(struct cell){{{1, SLICE_CALL, 1 + i % 5000}}, 700, 1}, i * US, 900);
+        cells_add(&cells, (struct cell_owner){1, SLICE_CALL, 1 + i % 5000},
+                  &(struct slice){i * US, 900, .own_ns = 700}, 1);
     assert_in_range(cells.table.entries->len, 32, 1000 + 64);
     assert_in_range(cells.until_ns >> cells.shift, 32, 64);
     assert_int_equal(sum_of_cells(&cells, SLICE_CALL).ns, 100000 * 700);
@@ -128,7 +129,8 @@ static void test_cells_keep_names_while_intervals_can_double(G_GNUC_UNUSED void 
     struct cells cells = cells_new(1000);
 
     for (uint32_t i = 0; i < 100000; i++)
-        cells_add(&cells, &(struct cell){{{1, SLICE_CALL, 1}}, 700, 1}, i * 7 * US, 7 * US);
+        cells_add(&cells, (struct cell_owner){1, SLICE_CALL, 1},
+                  &(struct slice){i * 7 * US, 7 * US, .own_ns = 700}, 1);
     assert_int_equal(cells.table.refusals, 0);
     assert_in_range(cells.table.entries->len, 400, 1000);
     cells_clear(&cells);

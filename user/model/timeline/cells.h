@@ -4,6 +4,8 @@
 #include "model/table.h"
 #include "model/timeline/slice.h"
 
+#define RECENT_CELLS 64U
+
 enum cell_part {
     CELL_TRACK,
     CELL_KIND,
@@ -19,12 +21,21 @@ struct cell {
 
 struct cells {
     struct keyed_table table;
-    unsigned shift; /* an interval is 1 << shift ns long */
+    struct cell *recent[RECENT_CELLS]; /* a loop comes back to a few */
+    unsigned shift;                    /* an interval is 1 << shift ns long */
     uint64_t until_ns;
 };
 
 struct cells cells_new(guint most);
 void cells_clear(struct cells *cells);
 
-/* The cell's time is spread evenly over the duration, and its count lies at the start. */
-void cells_add(struct cells *cells, struct cell *cell, uint64_t start_ns, uint64_t duration_ns);
+/* Whose sums they are. */
+struct cell_owner {
+    uint16_t track;
+    uint16_t kind;
+    uint32_t name;
+};
+
+/* The slice's own time is spread evenly over its duration, and the count lies at its start. */
+void cells_add(struct cells *cells, struct cell_owner owner, const struct slice *slice,
+               uint64_t count);

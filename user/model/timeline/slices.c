@@ -81,19 +81,16 @@ void slices_clear(struct slices *slices)
     cells_clear(&slices->by_stack);
 }
 
-void slices_add_to_sums(struct slices *slices, const struct slice *slice)
+void slices_add_to_sums(struct slices *slices, const struct slice *slice, uint64_t count)
 {
     /* A sample only divides a cause that has a slice of its own. */
     if (slice->kind == SLICE_IDLE && slice->flags)
         return;
-    cells_add(
-        &slices->overview,
-        &(struct cell){{{slice->track, slice->kind, slice->name}}, slice->own_ns, slice->count},
-        slice->start_ns, slice->duration_ns);
+    cells_add(&slices->overview, (struct cell_owner){slice->track, slice->kind, slice->name}, slice,
+              count);
     if (slice->stack)
-        cells_add(&slices->by_stack,
-                  &(struct cell){{{0, slice->kind, slice->stack}}, slice->own_ns, slice->count},
-                  slice->start_ns, slice->duration_ns);
+        cells_add(&slices->by_stack, (struct cell_owner){0, slice->kind, slice->stack}, slice,
+                  count);
 }
 
 static unsigned step_of(uint64_t ns)
@@ -210,7 +207,7 @@ static void thin_once(struct slices *slices, guint spared)
             slices->kept[kept++] = *slice;
             continue;
         }
-        slices_add_to_sums(slices, slice);
+        slices_add_to_sums(slices, slice, slice->count);
         slices->left_until_ns =
             MAX(slices->left_until_ns, slice->start_ns + slice->duration_ns + 1);
     }

@@ -50,7 +50,7 @@ void slices_clear(struct slices *slices);
 
 void slices_add(struct slices *slices, const struct slice *slice);
 /* Puts it in the sums at once, even if it lies in a stretch. */
-void slices_add_to_sums(struct slices *slices, const struct slice *slice);
+void slices_add_to_sums(struct slices *slices, const struct slice *slice, uint64_t count);
 
 /* Asks for stretches around both of its ends. Its length is its score. */
 void slices_note(struct slices *slices, enum notable_kind kind, const struct slice *slice);

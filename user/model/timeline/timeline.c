@@ -47,8 +47,8 @@ uint32_t timeline_stack_index(const struct timeline *timeline, uint32_t stack)
     return stack / 2 - 1 + (stack % 2 ? timeline->weights_count : 0);
 }
 
-static struct timeline_track *track_of(struct timeline *timeline, enum track_kind kind,
-                                       uint32_t process, uint32_t id)
+static struct timeline_track *find_track(struct timeline *timeline, enum track_kind kind,
+                                         uint32_t process, uint32_t id)
 {
     struct timeline_track *track =
         keyed_table_get(&timeline->tracks, &(struct key){{kind, process, id}});
@@ -66,6 +66,16 @@ static struct timeline_track *track_of(struct timeline *timeline, enum track_kin
     return track;
 }
 
+static struct timeline_track *track_of(struct timeline *timeline, enum track_kind kind,
+                                       uint32_t process, uint32_t id)
+{
+    struct timeline_track **latest = &timeline->latest[kind];
+
+    if (!*latest || (*latest)->id != id || (*latest)->process != process || (*latest)->is_shared)
+        *latest = find_track(timeline, kind, process, id);
+    return *latest;
+}
+
 static struct timeline_track *thread_of(struct timeline *timeline, const struct event *event)
 {
     return track_of(timeline, TRACK_THREAD, event->process, event->tid);
@@ -79,7 +89,7 @@ static void add_slice(struct timeline *timeline, const struct timeline_track *tr
     slice->start_ns = MIN(slice->start_ns, INT64_MAX);
     slice->duration_ns = MIN(slice->duration_ns, INT64_MAX - slice->start_ns);
     if (track->is_shared)
-        slices_add_to_sums(&timeline->slices, slice);
+        slices_add_to_sums(&timeline->slices, slice, slice->count);
     else
         slices_add(&timeline->slices, slice);
 }
@@ -232,8 +242,9 @@ static void add_notice(struct timeline *timeline, const struct event *event, enu
                        uint64_t count, uint64_t ns)
 {
     if (count)
-        cells_add(&timeline->notices, &(struct cell){{{0, kind, event->operation}}, ns, count},
-                  run_clock_place(timeline->clock, event->time_ns), 0);
+        cells_add(&timeline->notices, (struct cell_owner){0, kind, event->operation},
+                  &(struct slice){run_clock_place(timeline->clock, event->time_ns), .own_ns = ns},
+                  count);
 }
 
 void timeline_add(struct timeline *timeline, const struct event *event,

@@ -34,6 +34,7 @@ struct timeline_track {
 struct timeline {
     const struct run_clock *clock;
     struct keyed_table tracks;
+    struct timeline_track *latest[TRACK_DEVICE + 1]; /* of each kind */
     struct slices slices;
     struct cells notices; /* the kinds of slice that have no time */
     GArray *lengths;      /* of the calls so far, by operation */

@@ -2,7 +2,7 @@
 
 class TimelineWords {
   constructor(run, report) {
-    Object.assign(this, { run, report, data: run.data, places: new Map() });
+    Object.assign(this, { run, report, data: run.data });
   }
 
   // A moment, with the digits that tell it from one `precision` later.
@@ -14,7 +14,7 @@ class TimelineWords {
   }
 
   range({ start, end }) {
-    const [from, to] = [start, end].map((ns) => this.moment(ns, (end - start) / 20, end));
+    const [from, to] = [start, end].map((ns) => this.moment(ns, (end - start) / 100, end));
     return end > start ? `${from} to ${to}` : from;
   }
 
@@ -52,15 +52,13 @@ class TimelineWords {
     return (this.isLaunch(span) ? "launch " : "") + this.operation(span).title;
   }
 
-  // The frame that says most: the innermost of Python, or else the innermost that has a name.
+  // The frame that says most: the innermost of Python, or else of the program's named functions.
   placeOf(node) {
-    if (!this.places.has(node)) {
-      const frames = this.run.frames(node).filter((frame) => !frame.endsWith("_[k]"));
-      const python = frames.findLast((frame) => /\.py(:\d+)?\)$/.test(frame));
-      const named = frames.findLast((frame) => !/\+0x|^\[|^_/.test(frame));
-      this.places.set(node, python ?? named ?? frames.at(-1) ?? "");
-    }
-    return this.places.get(node);
+    const { names, ranks, labels, steps_to_caller } = this.data.frames;
+    let best = labels[node];
+    for (let at = node; at; at -= steps_to_caller[at])
+      if (ranks[labels[at]] > ranks[best]) best = labels[at];
+    return node ? names[best] : "";
   }
 
   place(slice) {
@@ -121,7 +119,8 @@ class TimelineWords {
   }
 
   stack(frames) {
-    const line = (frame, i) => element("div", { class: "code" }, i ? `← ${frame}` : frame);
+    const line = (frame, i) =>
+      element("div", { class: "code", title: frame }, i ? `← ${frame}` : frame);
     return element("div", { class: "frames" }, [...frames].reverse().map(line));
   }
 
@@ -180,7 +179,8 @@ class TimelineWords {
   comparison(slice, group) {
     const figures = this.report.operations[this.operation(slice).row]?.[group];
     if (!(figures?.count > 4 && figures.median_ns && slice.end > slice.start)) return null;
-    const times = show.number((slice.end - slice.start) / figures.median_ns);
+    const ratio = (slice.end - slice.start) / figures.median_ns;
+    const times = ratio < 10 ? ratio.toPrecision(2) : show.count(ratio);
     return `${times} times the median (${show.time(figures.median_ns)})`;
   }
 
@@ -416,7 +416,7 @@ class TimelineWords {
       (lacksGaps(device) ? `, in gaps of ${show.time(this.data.threshold_ns)} or more` : "");
     return {
       title: `${show.time(end - start)} selected`,
-      line: "",
+      line: "The flame graph shows only this.",
       facts: () => devices.map((one) => [this.trackTitle(one), `busy ${this.busy(one, start, end)}`]),
       panels: () => devices.map((one) => this.causesPanel(title(one), causesOf(one), start, end)),
     };

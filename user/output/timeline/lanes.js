@@ -82,10 +82,10 @@ class TimelinePen {
     return context.measureText(shown).width;
   }
 
-  label(words, span, y, height) {
+  label(words, span, y, height, color = TimelinePalette.TEXT) {
     const x = Math.max(this.x(span.start), this.left);
     const room = Math.min(this.x(span.end), this.left + this.width) - x - 8;
-    if (room > 18) this.text(words(span), x + 4, y + height / 2 + 4, room, TimelinePalette.TEXT);
+    if (room > 18) this.text(words(span), x + 4, y + height / 2 + 4, room, color);
   }
 
   // Those under a pixel share a column, which is the stronger the more of it they fill.
@@ -104,7 +104,7 @@ class TimelinePen {
       }
       if (column?.x !== Math.floor(x)) {
         flush();
-        column = { x: Math.floor(x), widest: span, strength: 0.4 };
+        column = { x: Math.floor(x), widest: span, strength: 0.6 };
       }
       if (span.end - span.start > column.widest.end - column.widest.start) column.widest = span;
       column.strength = Math.min(1, column.strength + width / 2);
@@ -156,6 +156,18 @@ class TimelineLanes {
     return first && { kind: "sums", start: first.start, end: first.end, cells, owner: track };
   }
 
+  // Up close, a sum would pass for one long call.
+  markSums(pen, cells, y, height) {
+    if (this.run.data.overview.interval_ns < 40 * pen.step) return;
+    const intervals = new Map(cells.within(pen.from, pen.to).map((cell) => [cell.start, cell]));
+    for (const cell of intervals.values()) {
+      const words = `average over ${show.time(cell.end - cell.start)}`;
+      pen.band(pen.card, cell, y, height, 0.5);
+      pen.fill(pen.card, pen.x(cell.start), y, 1, height);
+      pen.label(() => words, cell, y, height, pen.ink);
+    }
+  }
+
   boxLane(spans, colorOf, words, height = 18) {
     return {
       height,
@@ -175,6 +187,7 @@ class TimelineLanes {
       const layers = [...pen.shares(track.leftOut, colorOf)].sort(([a], [b]) => (a < b ? -1 : 1));
       pen.fill(pen.wash, pen.left, y, pen.width, height - 1);
       pen.pile(layers, y, height - 1, 2 / height);
+      this.markSums(pen, track.leftOut, y, height - 1);
     };
     const at = (time) => this.sumsAt(track.leftOut, time, track);
     return [...lanes, { height, paint, at, note: track.is_shared ? "sums" : "shorter" }];
@@ -254,6 +267,7 @@ class TimelineLanes {
     const at = (time, slack) => gaps.at(time, slack) ?? this.sumsAt(cells, time, device);
     const paint = (pen, y) => {
       pen.pile([...pen.shares(cells, colorOf)].sort(), y, gaps.height - 1);
+      this.markSums(pen, cells, y, gaps.height - 1);
       gaps.paint(pen, y);
     };
     const busy = { height: 38, paint: (pen, y) => this.paintBusy(pen, device, y, 36), at };

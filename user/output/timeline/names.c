@@ -1,5 +1,6 @@
 #include "output/timeline/names.h"
 
+#include "model/frames.h"
 #include "model/plumbing.h"
 #include "model/shown.h"
 
@@ -85,16 +86,28 @@ uint32_t timeline_label(struct timeline_names *names, uint32_t label)
     return 1 + number_of(&names->labels, label);
 }
 
+/* Of a stack's frames, the page names it by the innermost of the highest kind. */
+static enum flame_kind telling_kind(const struct frame *frame)
+{
+    if (frame->kind == FRAME_PYTHON)
+        return FLAME_PYTHON;
+    return frame->kind == FRAME_NATIVE && !is_in_c_library(frame) && !frame_is_unnamed(frame)
+               ? FLAME_NATIVE
+               : FLAME_PLAIN;
+}
+
 static struct flame_box *frames_of(struct timeline_names *names, uint32_t stack, uint32_t parent)
 {
     g_autoptr(GArray) frames =
-        without_plumbing(names->report, caller_frames(names->report->catalog, stack, parent));
+        telling_frames(names->report->catalog, stack, parent);
     g_autoptr(GString) label = g_string_new(NULL);
     struct flame_box *box = flame_tree_root(names->frames);
 
     for (guint i = 0; i < frames->len; i++) {
-        frame_append_label(g_string_truncate(label, 0), &g_array_index(frames, struct frame, i));
-        box = flame_tree_child(names->frames, box, label->str, FLAME_PLAIN);
+        const struct frame *frame = &g_array_index(frames, struct frame, i);
+
+        frame_append_label(g_string_truncate(label, 0), frame);
+        box = flame_tree_child(names->frames, box, label->str, telling_kind(frame));
     }
     return box;
 }
@@ -201,6 +214,10 @@ static void write_frames(struct json *json, struct flame_tree *frames)
     json_array(json, "names");
     for (guint i = 0; i < labels->len; i++)
         json_text(json, NULL, ((const struct flame_label *)labels->pdata[i])->name);
+    json_array_end(json);
+    json_array(json, "ranks");
+    for (guint i = 0; i < labels->len; i++)
+        json_count(json, NULL, ((const struct flame_label *)labels->pdata[i])->kind);
     json_array_end(json);
     json_array(json, "labels");
     for (const struct flame_box *box = root; box; box = flame_box_next(box, true))

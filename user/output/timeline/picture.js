@@ -161,14 +161,15 @@ class TimelinePicture {
     context.globalAlpha = 1;
   }
 
-  // The arrows in view, if they are few enough to be told apart, and those of what is pointed at.
+  // The arrows in view, if all were kept and can be told apart, and those of what is pointed at.
   arrows() {
     const { pen, view } = this;
     const queues = view.groups.filter(({ track }) => track?.kind === "queue");
     const all = queues.flatMap(({ track }) =>
       track.rows.flatMap((row) => row.within(pen.from, pen.to).filter(({ launcher }) => launcher)),
     );
-    view.arrows = all.length <= pen.width / 16 ? all : [];
+    const isWhole = queues.every(({ track }) => !track.leftOut.total(pen.from, pen.to));
+    view.arrows = isWhole && all.length <= pen.width / 16 ? all : [];
     for (const execution of view.arrows) this.arrow(execution, false);
     for (const thing of [view.picked, view.pointed].filter(Boolean)) {
       const next = thing.kind === "gap" ? this.words.nextCommand(thing) : thing.partner;

@@ -236,6 +236,18 @@ static void test_a_reset_empties_it_and_a_warm_up_has_no_stack(G_GNUC_UNUSED voi
     assert_int_equal(timeline->end_ns, 5 * MS);
 }
 
+static void test_a_call_from_before_the_start_ends_where_it_did(G_GNUC_UNUSED void **state)
+{
+    g_autoptr(Scene) scene = timed_scene(MODEL_DEFAULTS);
+
+    send(scene, (struct event){EVENT_CALL, .operation = named(scene, KIND_FUNCTION, "work"),
+                               .time_ns = scene->now_ns - 2 * MS, .call = {5 * MS, 5 * MS}});
+    const struct slice *slice = finish(scene)->slices.kept;
+
+    assert_true(slice->began_earlier);
+    assert_int_equal(slice->start_ns + slice->duration_ns, 3 * MS);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -246,6 +258,7 @@ int main(void)
         cmocka_unit_test(test_threads_past_the_limit_share_sums),
         cmocka_unit_test(test_gaps_add_up_to_the_idle_time_without_pauses),
         cmocka_unit_test(test_a_wait_in_pieces_is_one_slice_of_its_stack),
+        cmocka_unit_test(test_a_call_from_before_the_start_ends_where_it_did),
         cmocka_unit_test(test_a_reset_empties_it_and_a_warm_up_has_no_stack),
     };
 

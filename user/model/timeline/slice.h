@@ -52,5 +52,6 @@ struct slice {
     uint32_t flags; /* a call's or a period's */
     uint16_t track;
     uint8_t kind;
-    uint8_t count; /* 0 for what continues or divides another */
+    uint8_t count;      /* 0 for what continues or divides another */
+    bool began_earlier; /* than the axis, so the duration is only the rest */
 };

@@ -94,6 +94,16 @@ static void add_slice(struct timeline *timeline, const struct timeline_track *tr
         slices_add(&timeline->slices, slice);
 }
 
+static void place(const struct timeline *timeline, struct slice *slice, uint64_t time_ns,
+                  uint64_t duration_ns)
+{
+    uint64_t end_ns = run_clock_place(timeline->clock, time_ns + duration_ns);
+
+    slice->start_ns = run_clock_place(timeline->clock, time_ns);
+    slice->began_earlier = !slice->start_ns && end_ns < duration_ns;
+    slice->duration_ns = slice->began_earlier ? end_ns : duration_ns;
+}
+
 static void note_if_slow(struct timeline *timeline, const struct slice *slice)
 {
     const uint64_t *lowest = timeline->slices.lowest_scores;
@@ -118,8 +128,6 @@ static void add_call(struct timeline *timeline, const struct event *event, uint3
     struct total_event sums = call_sums(event);
     struct time_split split = call_split(&sums);
     struct slice slice = {
-        .start_ns = run_clock_place(timeline->clock, event->time_ns),
-        .duration_ns = sums.total_ns,
         .own_ns = sums.self_ns,
         .bytes = work_bytes(call_work_flags(call->flags), &call->work),
         .runnable_ns = split.runnable_ns,
@@ -134,6 +142,7 @@ static void add_call(struct timeline *timeline, const struct event *event, uint3
         .count = !call_is_resumed(call->flags),
     };
 
+    place(timeline, &slice, event->time_ns, sums.total_ns);
     add_slice(timeline, thread_of(timeline, event), &slice);
     note_if_slow(timeline, &slice);
 }
@@ -147,8 +156,6 @@ static void add_execution(struct timeline *timeline, const struct event *event,
     const struct timeline_track *launcher =
         device->enqueued_ns && enqueued_ns ? thread_of(timeline, event) : NULL;
     struct slice slice = {
-        .start_ns = run_clock_place(timeline->clock, event->time_ns),
-        .duration_ns = device->duration_ns,
         .own_ns = device->duration_ns,
         .bytes = work_bytes(device->flags, &device->work),
         .enqueued_ns = enqueued_ns,
@@ -162,6 +169,7 @@ static void add_execution(struct timeline *timeline, const struct event *event,
     };
 
     queue->device = counted->device;
+    place(timeline, &slice, event->time_ns, device->duration_ns);
     add_slice(timeline, queue, &slice);
     note_if_slow(timeline, &slice);
 }

@@ -33,6 +33,7 @@
     X(blocking, flags &CALL_BLOCKING, false)                                                       \
     X(untimed, call_is_untimed(flags), false)                                                      \
     X(resumed, call_is_resumed(flags), false)                                                      \
+    X(began_earlier, slice->began_earlier, false)                                                  \
     X(interrupted, false, flags &PERIOD_BY_INTERRUPT)
 
 static uint32_t traits_of(const struct slice *slice)

@@ -179,6 +179,7 @@ class TimelineWords {
   comparison(slice, group) {
     const figures = this.report.operations[this.operation(slice).row]?.[group];
     if (!(figures?.count > 4 && figures.median_ns && slice.end > slice.start)) return null;
+    if (this.run.has(slice, "began_earlier")) return null;
     const ratio = (slice.end - slice.start) / figures.median_ns;
     const times = ratio < 10 ? ratio.toPrecision(2) : show.count(ratio);
     return `${times} times the median (${show.time(figures.median_ns)})`;
@@ -225,11 +226,13 @@ class TimelineWords {
       `${show.time(runnable)} runnable`,
       `${show.time(blocked)} blocked`,
     ];
+    const isCut = run.has(call, "began_earlier");
     const isQueuing = this.isLaunch(call) || call.partner || this.operation(call).is_only_queued;
     const purpose = isQueuing && !run.has(call, "blocking") ? " to queue the work" : "";
     const line =
       (run.has(call, "unfinished") && "not seen to return, so it has no time") ||
       (run.has(call, "untimed") && "counted, but not timed") ||
+      (isCut && `over ${show.time(length)}: it began before the start`) ||
       show.time(length) + purpose;
     const samples = () => track.samples.within(call.start, call.end).filter((one) => !one.isCell);
     return {
@@ -239,7 +242,7 @@ class TimelineWords {
         ["Thread", this.trackName(track)],
         ["Took", this.comparison(call, "host")],
         ["Self time", call.own !== length && show.time(call.own)],
-        ["Split", run.has(call, "split") && split.join(", ")],
+        ["Split", run.has(call, "split") && !isCut && split.join(", ")],
         ...this.workFacts(call),
         ["Error", run.fact(call, "error") && String(run.fact(call, "error"))],
         ["On the device", call.partner && show.time(call.partner.own)],

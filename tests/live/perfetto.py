@@ -73,7 +73,7 @@ def ask_perfetto(path, **queries):
             for sql in queries.values()
         ),
     ]
-    command = ["node", Path(__file__).with_suffix(".js"), folder]
+    command = ["node", "--liftoff-only", Path(__file__).with_suffix(".js"), folder]
     stream = b"".join(field(1, request) for request in requests)
     replies = subprocess.check_output(command, input=stream, timeout=PATIENCE)
     tables = []

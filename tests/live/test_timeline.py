@@ -163,7 +163,7 @@ def test_a_click_explains_a_gap_and_a_slow_call(browser, stalling):
     assert "file=</script><b>x" in details(browser)
     assert re.search(r"Waits4\d\d ms on sleep.*← stall.*CPU samples.*decode", details(browser))
     assert re.search(r"Callers.*← main", details(browser))
-    assert browser.one(".timeline-tip b").text == "load"
+    assert browser.one("#timeline .tooltip b").text == "load"
     assert browser.complaints() == []
 
 
@@ -171,8 +171,8 @@ def test_arrows_lead_from_each_launch_to_its_execution(browser, stalling):
     open_timeline(browser, stalling.files["html"])
     arrows = value(
         browser,
-        """timeline.arrows.map((to) =>
-            [timeline.words.title(to.partner), timeline.words.title(to), to.start - to.enqueued])""",
+        """timeline.arrows.map((to) => [timeline.words.title(to.partner), timeline.words.title(to),
+            to.start - to.enqueued])""",
     )
     kernels = [queued_ns for call, _, queued_ns in arrows if call == "launch bump"]
     assert Counter((call, execution) for call, execution, _ in arrows) == {
@@ -330,7 +330,8 @@ def test_everything_in_merged_recordings_can_be_described(browser, tmp_path):
         const all = [...slices.filter(({ kind }) => !/idle|sample/.test(kind)),
             ...tracks.flatMap(({ gaps }) => gaps.all)];
         const kinds = new Map(all.map((one) => [`${one.kind} ${one.name} ${one.track}`, one]));
-        return [...kinds.values()].map((one) => (timeline.pick(one), timeline.details.textContent))"""
+        return [...kinds.values()]
+            .map((one) => (timeline.pick(one), timeline.details.textContent))"""
     )
     assert len(texts) > 50 and not re.search(r"undefined|NaN|null", " ".join(texts))
     assert re.fullmatch(r"‹threads \d+–\d+ of \d+.*›", browser.texts(".timeline-pager")[0])

@@ -9,7 +9,8 @@ class TimelineWords {
   moment(ns, precision, largest = ns) {
     const unit = Math.min(3, Math.max(0, Math.floor(Math.log10(Math.max(largest, 1)) / 3)));
     const digits = Math.max(0, 3 * unit - Math.floor(Math.log10(Math.max(precision, 1)) + 1e-9));
-    const number = (ns / 1000 ** unit).toFixed(digits).replace(/(?<=\.(\d{3} ?)+)(?=\d)/g, "\u202f");
+    const [whole, fraction] = (ns / 1000 ** unit).toFixed(digits).split(".");
+    const number = fraction ? `${whole}.${fraction.match(/\d{1,3}/g).join("\u202f")}` : whole;
     return `${number} ${["ns", "µs", "ms", "s"][unit]}`;
   }
 
@@ -78,7 +79,8 @@ class TimelineWords {
     const isRounded = device.idle
       .within(from, to)
       .some((span) => span.isCell && shareWithin(span, from, to) < 1);
-    return (share == null ? "" : device.doubt ? "≥ " : isRounded ? "≈ " : "") + show.share(share);
+    const sign = device.doubt ? "≥ " : isRounded ? "≈ " : "";
+    return (share == null ? "" : sign) + show.share(share);
   }
 
   causeLine(name) {
@@ -275,9 +277,8 @@ class TimelineWords {
     };
   }
 
-  causesPanel(title, causes, from, to) {
-    const amount = (cause) => cause.own * shareWithin(cause, from, to);
-    const groups = groupSpans(causes, ({ name }) => name, amount);
+  causesPanel(title, causes) {
+    const groups = groupSpans(causes, ({ name }) => name, ({ own }) => own);
     const all = sum(groups.map(({ total }) => total));
     const items = groups.map(({ key, total }) => (isFirst) => {
       const { kind, bound, frames, is_estimate } = this.data.causes[key];
@@ -319,7 +320,7 @@ class TimelineWords {
         ["Launched by", next?.launcher && this.trackName(next.launcher)],
       ],
       notes: () => [!cause && unexplained],
-      panels: () => [this.causesPanel("What the host was doing", gap.causes, gap.start, gap.end)],
+      panels: () => [this.causesPanel("What the host was doing", gap.causes)],
     };
   }
 
@@ -411,17 +412,18 @@ class TimelineWords {
   aboutRange(range) {
     const { start, end } = range;
     const devices = this.run.tracksOf("device").filter(({ is_shared }) => !is_shared);
-    const causesOf = (device) =>
-      device.idle.within(start, end).filter(({ isCell, name }) => !isCell && name);
+    // A gap's causes have no places in it, so one that the range cuts has to count whole.
+    const causesOf = (device) => device.gaps.within(start, end).flatMap(({ causes }) => causes);
     const lacksGaps = (device) => device.idle.within(start, end).some(({ isCell }) => isCell);
     const title = (device) =>
-      `Why ${this.trackTitle(device)} was idle` +
-      (lacksGaps(device) ? `, in gaps of ${show.time(this.data.threshold_ns)} or more` : "");
+      `Why ${this.trackTitle(device)} was idle, in all of each gap that this touches` +
+      (lacksGaps(device) ? `, of ${show.time(this.data.threshold_ns)} or more` : "");
     return {
       title: `${show.time(end - start)} selected`,
       line: "The flame graph shows only this.",
-      facts: () => devices.map((one) => [this.trackTitle(one), `busy ${this.busy(one, start, end)}`]),
-      panels: () => devices.map((one) => this.causesPanel(title(one), causesOf(one), start, end)),
+      facts: () =>
+        devices.map((one) => [this.trackTitle(one), `busy ${this.busy(one, start, end)}`]),
+      panels: () => devices.map((one) => this.causesPanel(title(one), causesOf(one))),
     };
   }
 
@@ -479,13 +481,16 @@ class TimelineWords {
     const { all } = run.notices;
     const few = (titles) => titles.slice(0, 3).join(", ") + (titles.length > 3 ? " and more" : "");
     const titlesIf = (flag) => data.operations.filter((one) => one?.[flag]).map((one) => one.title);
-    const dropped = groupSpans(all.filter(({ kind }) => kind === "dropped"), (one) => one.name, () => 1)
-      .map(({ spans }) => this.operation(spans[0]).title);
+    const drops = all.filter(({ kind }) => kind === "dropped");
+    const dropped = [...new Set(drops.map((drop) => this.operation(drop).title))];
     const [calls, executions, lost] = ["summed_calls", "summed_executions", "lost"].map((kind) =>
       run.count(all, kind),
     );
     const queued = titlesIf("is_only_queued");
-    const summed = [calls && show.calls(calls), executions && this.counted(executions, "execution")];
+    const summed = [
+      calls && show.calls(calls),
+      executions && this.counted(executions, "execution"),
+    ];
     const unseen = "Some device work is not traced, and is not drawn.";
     return [
       this.leftOut(),

@@ -1,5 +1,5 @@
-// The timeline's picture: groups of lanes on a canvas. Each lane can paint itself, and say what lies
-// at a time. What is narrower than a pixel is added up, so the work is bounded by the page's data.
+// The timeline's lanes, in a group for each track. A lane can paint itself, and say what lies at a
+// time. What is narrower than a pixel is added up, so a frame draws a few boxes for each pixel.
 
 class TimelinePalette {
   constructor(run) {

@@ -98,8 +98,7 @@ static enum flame_kind telling_kind(const struct frame *frame)
 
 static struct flame_box *frames_of(struct timeline_names *names, uint32_t stack, uint32_t parent)
 {
-    g_autoptr(GArray) frames =
-        telling_frames(names->report->catalog, stack, parent);
+    g_autoptr(GArray) frames = telling_frames(names->report->catalog, stack, parent);
     g_autoptr(GString) label = g_string_new(NULL);
     struct flame_box *box = flame_tree_root(names->frames);
 

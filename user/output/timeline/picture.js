@@ -1,4 +1,4 @@
-// One frame of the timeline: the map of the whole run, the ruler, the lanes and what lies over them.
+// One frame of the timeline: the map of the run, the ruler, the lanes and what lies over them.
 
 class TimelinePicture {
   constructor(view) {

@@ -262,7 +262,8 @@ class TimelineRun {
   busyShare(device, from, to) {
     [from, to] = [Math.max(from, 0), Math.min(to, this.end)];
     const traced = to - from - this.untraced.total(from, to);
-    return traced >= 1 ? Math.max(0, 1 - device.idle.total(from, to) / traced) : null;
+    const busy = Math.round(traced - device.idle.total(from, to));
+    return traced >= 1 ? Math.min(Math.max(busy / traced, 0), 1) : null;
   }
 
   // A call's self time lies where no call inside it does. If some of those were left out, or the

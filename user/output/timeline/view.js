@@ -37,7 +37,7 @@ class Timeline {
       keydown: (event) => this.key(event),
     });
     this.canvas.addEventListener("wheel", (event) => this.wheel(event), { passive: false });
-    this.tip = element("div", { class: "timeline-tip", hidden: "" });
+    this.tip = element("div", { class: "tooltip", hidden: "" });
     this.details = element("div", { class: "timeline-details", hidden: "", "aria-live": "polite" });
     this.pageWords = element("span");
     this.pager = element("div", { class: "timeline-pager" }, [
@@ -190,8 +190,9 @@ class Timeline {
     const ofKind = (kind) => listed.filter((track) => track.kind === kind);
     const [queues, threads] = [ofKind("queue"), ofKind("thread")];
     const most = Math.max(queues.length, threads.length);
-    this.page = Math.max(0, Math.min(page, Math.ceil(most / PAGE) - 1));
-    const first = (all) => Math.min(this.page, Math.max(0, Math.ceil(all.length / PAGE) - 1)) * PAGE;
+    const lastPage = (count) => Math.max(0, Math.ceil(count / PAGE) - 1);
+    this.page = Math.max(0, Math.min(page, lastPage(most)));
+    const first = (all) => Math.min(this.page, lastPage(all.length)) * PAGE;
     const part = (all) => all.slice(first(all), first(all) + PAGE);
     const words = (all, noun) =>
       all.length > PAGE &&

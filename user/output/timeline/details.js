@@ -203,11 +203,36 @@ class TimelineWords {
     return isAround && this.run.notices.all.some(mayLieInside);
   }
 
+  lacksSome(call, ...lists) {
+    return lists.some((spans) => spans.within(call.start, call.end).some(({ isCell }) => isCell));
+  }
+
+  // The report has all waits and samples of its slowest calls, also those that are sums here.
+  explanationOf(call, track) {
+    const isIt = ({ start_ns, duration_ns, tid, waits }) =>
+      waits && tid === track.tid && start_ns === call.start && start_ns + duration_ns === call.end;
+    const isNeeded = this.lacksSome(call, track.states, track.samples);
+    return isNeeded && this.report.slowest_calls.find(isIt);
+  }
+
+  explanationPanels({ waits, cpu_stacks, duration_ns }) {
+    const { blocked, running } = TimelinePalette.STATES;
+    const all = sum(cpu_stacks.map(({ samples }) => samples));
+    const waitItem = ({ total_ns, waited_for, stack }) => (isFirst) => {
+      const title = `${show.time(total_ns)} on ${waited_for}`;
+      return this.item(title, total_ns / duration_ns, blocked, stack, isFirst);
+    };
+    const sampleItem = ({ samples, stack }) => (isFirst) =>
+      this.item(`${samples} in ${stack.at(-1)}`, samples / all, running, stack, isFirst);
+    return [
+      this.panel("Waits", waits.map(waitItem)),
+      this.panel(this.counted(all, "CPU sample"), cpu_stacks.map(sampleItem)),
+    ];
+  }
+
   callNotes(call, track) {
     const { is_partial, is_only_queued, probes } = this.operation(call);
-    const lacksSome = [track.leftOut, track.states, track.samples].some((spans) =>
-      spans.within(call.start, call.end).some(({ isCell }) => isCell),
-    );
+    const lacksSome = this.lacksSome(call, track.leftOut, track.states, track.samples);
     return [
       is_only_queued && "This is only the time to queue the work. Its device time is not known.",
       is_partial && "Its probes were off for a part of the run, so some of its calls are missing.",
@@ -237,6 +262,10 @@ class TimelineWords {
       (isCut && `over ${show.time(length)}: it began before the start`) ||
       show.time(length) + purpose;
     const samples = () => track.samples.within(call.start, call.end).filter((one) => !one.isCell);
+    const inside = (explanation) =>
+      explanation
+        ? this.explanationPanels(explanation)
+        : [this.waitsPanel(track, call), this.samplesPanel(samples())];
     return {
       title: this.title(call),
       line: [line, run.label(call, "label")].filter(Boolean).join(" · "),
@@ -251,8 +280,7 @@ class TimelineWords {
       ],
       notes: () => this.callNotes(call, track),
       panels: () => [
-        this.waitsPanel(track, call),
-        this.samplesPanel(samples()),
+        ...inside(this.explanationOf(call, track)),
         this.callsPanel(call),
         this.stackPanel(call, "Callers"),
       ],

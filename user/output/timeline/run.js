@@ -83,7 +83,10 @@ class TimelineRun {
     this.cells = this.readCells(data.overview, (track) => !data.tracks[track]?.is_shared);
     const hasShared = data.tracks.some((track) => track?.is_shared);
     this.stackCells = new Spans(this.readCells(data.by_stack, () => !hasShared));
-    this.notices = new Spans(this.readCells(data.notices, () => false));
+    // The last sums may be reported after tracing has ended.
+    const inRun = (cell) =>
+      cell.start < this.end ? cell : { ...cell, start: this.end - 1, end: this.end };
+    this.notices = new Spans(this.readCells(data.notices, () => false).map(inRun));
     this.weighed = new Spans(this.slices.filter(({ stack }) => stack));
     this.untraced = new Spans([
       ...this.pauses.all,

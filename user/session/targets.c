@@ -1,5 +1,6 @@
 /* The table of traced processes, and what is done to them all. */
 #include "base/clock.h"
+#include "base/text.h"
 #include "capture/sampler.h"
 #include "process/procfs.h"
 #include "session/traced_process.h"
@@ -13,6 +14,8 @@
 #define MOVE_TIMEOUT_NS (2 * NS_PER_S)
 /* Nothing reports that a data mapping has gone. */
 #define DATA_RECHECK_NS (100 * NS_PER_MS)
+/* By then the records of what it did at its start have been handled. */
+#define UNREAD_CHILD_NS (50 * NS_PER_MS)
 
 #define THREAD_NAMES_KEPT 16384
 
@@ -55,6 +58,11 @@ bool targets_has(const struct targets *targets, pid_t pid)
     return targets_find(targets, pid) != NULL;
 }
 
+bool targets_is_watched(const struct targets *targets, pid_t pid)
+{
+    return tracer_read_process(targets->context.attach.tracer, pid, &(struct kp_process){0});
+}
+
 static void forget(struct targets *targets, struct traced_process *process)
 {
     end_program(targets, process, process->exited_ns ?: monotonic_ns());
@@ -70,6 +78,7 @@ struct traced_process *targets_insert(struct targets *targets, pid_t pid, const 
         forget(targets, targets_find(targets, pid));
     struct traced_process *process = traced_process_new(targets, pid, name);
 
+    targets->has_had_any = true;
     g_hash_table_insert(targets->by_pid, GINT_TO_POINTER(pid), process);
     if (g_hash_table_size(targets->by_pid) >= KP_MAX_PROCESSES)
         limit_passed(targets->context.attach.host->catalog, &process_limit, 1);
@@ -196,6 +205,9 @@ static void tick_process(struct targets *targets, struct traced_process *process
     struct process_view *view = &process->view;
 
     unprobe_children(targets, process, now_ns);
+    /* Another thread of its parent may have been changing the mappings that it was given. */
+    if (process->attachments && process->is_unread && now_ns > process->forked_ns + UNREAD_CHILD_NS)
+        refresh_process(targets, process, NULL);
     if (!process->attachments || !view->is_held)
         return;
     if (view->is_starting && now_ns > view->read_ns + START_TIMEOUT_NS) {
@@ -236,13 +248,30 @@ uint64_t targets_take_cpu_ns(struct targets *targets)
 
 void targets_detach(struct targets *targets)
 {
-    targets->is_detached = true;
+    targets->detached_ns = monotonic_ns();
     targets_stop_sampling(targets);
     EACH_PROCESS (targets, process) {
         if (process->attachments && process->moving_ns)
             attachments_restore_copies(process->attachments);
         g_clear_pointer(&process->attachments, attachments_free);
     }
+}
+
+static void warn_of_late_children(const struct targets *targets)
+{
+    const struct child_starts *starts = &targets->child_starts;
+
+    if (!starts->late)
+        return;
+    g_autofree char *late = text_count(starts->late);
+    g_autofree char *all = text_count(starts->all);
+    g_autofree char *mean = text_duration((double)starts->delay_ns / (double)starts->late);
+    g_autofree char *longest = text_duration((double)starts->longest_delay_ns);
+
+    targets_warn(targets,
+                 "%s of %s followed children may have missed calls, in their first %s on average "
+                 "and %s at most",
+                 late, all, mean, longest);
 }
 
 void targets_finish(struct targets *targets)
@@ -254,14 +283,21 @@ void targets_finish(struct targets *targets)
 
         end_program(targets, process, process->exited_ns);
     }
+    warn_of_late_children(targets);
 }
 
-bool targets_are_running(const struct targets *targets)
+unsigned targets_count_running(const struct targets *targets)
 {
+    unsigned count = 0;
+
     EACH_PROCESS (targets, process)
-        if (!process->exited_ns)
-            return true;
-    return false;
+        count += !process->exited_ns;
+    return count;
+}
+
+bool targets_have_had_any(const struct targets *targets)
+{
+    return targets->has_had_any;
 }
 
 bool targets_have_hooks(const struct targets *targets)
@@ -319,7 +355,7 @@ struct stopped_thread targets_note_stop(struct targets *targets, pid_t tid)
         .has_started = targets_has_started(targets, tid),
     };
 
-    if (targets->is_detached)
+    if (targets->detached_ns)
         linker_await_removal(targets->context.attach.linker, NULL, 0, UINT64_MAX);
     else if (process && process->attachments)
         attachments_await_removal(process->attachments);
@@ -367,7 +403,7 @@ void targets_release(struct targets *targets, pid_t pid)
     tracer_change_process(targets->context.attach.tracer, pid, &row);
     update_probes(targets, process);
     log_process(process, "no longer held, since %s",
-                targets->is_detached    ? "tracing has ended"
+                targets->detached_ns    ? "tracing has ended"
                 : process->checks_leaks ? "LeakSanitizer needs ptrace itself"
                                         : "--no-ptrace was given");
 }

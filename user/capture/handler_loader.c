@@ -43,6 +43,8 @@ static int start_load(struct bpf_program *program, struct bpf_prog_load_opts *op
     *load = (struct handler_load){
         NULL, bpf_program__name(program),
         g_memdup2(bpf_program__insns(program), length * sizeof(struct bpf_insn)), length, *options};
+    /* A newer libbpf has passed a longer struct, and would write past the end of our copy. */
+    load->options.sz = sizeof(load->options);
     load->options.prog_flags |= BPF_F_SLEEPABLE;
     load->options.log_size = log_is_on() ? VERIFIER_LOG_BYTES : 0;
     load->options.log_buf = g_malloc0(load->options.log_size);

@@ -1,6 +1,7 @@
 """Starting, steering and ending a run, and what bad input gets."""
 
 import ctypes
+import functools
 import json
 import os
 import pty
@@ -250,6 +251,29 @@ def test_doctor_finds_this_machine_fit():
     result = run("doctor")
     assert result.returncode == 0, result.stdout
     assert "ok    perf uprobes" in result.stdout
+
+
+def with_descriptors(soft, hard, *arguments):
+    limit = functools.partial(resource.setrlimit, resource.RLIMIT_NOFILE, (soft, hard))
+    return run(*arguments, preexec_fn=limit)
+
+
+@pytest.mark.parametrize("limit", [6, 16, 24, 56, 61])
+def test_a_shortage_of_descriptors_is_named_wherever_it_would_strike(limit):
+    record = with_descriptors(limit, limit, "-p", os.getpid(), "-d", 0.01)
+    assert record.returncode == 1 and "too few file descriptors" in record.stderr
+    doctor = with_descriptors(limit, limit, "doctor")
+    (complaint,) = re.findall(r"^(?:FAIL|no) .*", doctor.stdout, re.M)
+    assert doctor.returncode == 1 and "ulimit -n" in complaint
+
+
+def test_doctor_raises_its_limit_on_descriptors_as_a_run_does():
+    assert with_descriptors(16, 110, "doctor").returncode == 0
+
+
+def test_root_of_a_user_namespace_is_not_told_to_get_capabilities():
+    result = subprocess.run(["unshare", "-Ur", TOOL, "doctor"], capture_output=True, text=True)
+    assert re.search(r"^FAIL +BPF programs .*in a user namespace do not count", result.stdout, re.M)
 
 
 def test_version():

@@ -1,6 +1,8 @@
+#include "capture/features.h"
 #include "capture/linker_private.h"
 
 #include <errno.h>
+#include <linux/capability.h>
 
 /* The kernel's own code for an instruction that it cannot probe; errno.h does not have it. */
 #define ENOTSUPP 524
@@ -165,7 +167,10 @@ static bool explain(int code, GError **error)
     if (code == EMFILE)
         advice = "raise the limit on open files, or trace fewer functions";
     if (code == EPERM || code == EACCES)
-        advice = "perf events need CAP_SYS_ADMIN; run it with sudo";
+        advice = has_capability(CAP_SYS_ADMIN)
+                     ? confinement_advice()
+                     : "probes that are perf events need CAP_SYS_ADMIN; run it with sudo, or as "
+                       "the service kprof-bpf-admin";
     return fail(error, "%s; %s", g_strerror(code), advice);
 }
 

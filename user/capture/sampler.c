@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "capture/features.h"
 #include "process/process.h"
 
 #include <errno.h>
@@ -55,11 +56,16 @@ void sampler_free(struct sampler *sampler)
     g_free(sampler);
 }
 
-static const char *advice(int cause)
+static bool explain_failure(int code, GError **error)
 {
-    if (cause == EACCES || cause == EPERM)
-        return "; run with sudo, or with CAP_PERFMON";
-    return cause == EMFILE ? "; each thread takes a file descriptor, so raise `ulimit -n`" : "";
+    g_autofree char *advice = NULL;
+
+    if (code == EACCES || code == EPERM)
+        advice = sampling_advice();
+    if (code == EMFILE)
+        advice = g_strdup("each thread takes a file descriptor, so raise `ulimit -n`");
+    return fail(error, "cannot sample the CPU: %s%s%s", g_strerror(code), advice ? "; " : "",
+                advice ?: "");
 }
 
 /* The software clock works in virtual machines too, which often have no cycle counter. */
@@ -84,7 +90,7 @@ static bool start_timer(struct sampler *sampler, unsigned hz, pid_t thread, int 
     /* The thread has exited, or the CPU is offline. */
     if (errno == ESRCH || errno == ENODEV)
         return true;
-    return fail(error, "cannot sample the CPU: %s%s", g_strerror(errno), advice(errno));
+    return explain_failure(errno, error);
 }
 
 static bool has_new_thread(pid_t pid, const GArray *before)

@@ -8,12 +8,15 @@
 
 #include <bpf/bpf.h>
 #include <errno.h>
+#include <linux/capability.h>
 #include <math.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#define OLDEST_LINUX "6.1"
 #define NO_HANDLERS ((struct handlers){-1, -1})
 
 static int log_libbpf(enum libbpf_print_level level, const char *format, va_list args)
@@ -32,7 +35,13 @@ static uint64_t inode_of(const char *path)
 
 static struct tracer_bpf *open_object(const struct tracer_options *options)
 {
-    struct tracer_bpf *bpf = tracer_bpf__open();
+    /*
+     * For a type that this kernel lacks, libbpf 1.1 searches the modules, and fails without
+     * CAP_SYS_ADMIN. Naming the file spares that, but has it read twice.
+     */
+    LIBBPF_OPTS(bpf_object_open_opts, types,
+                .btf_custom_path = has_capability(CAP_SYS_ADMIN) ? NULL : KERNEL_BTF);
+    struct tracer_bpf *bpf = tracer_bpf__open_opts(&types);
 
     if (!bpf)
         return NULL;
@@ -173,17 +182,19 @@ static bool explain_load_failure(int code, GError **error)
 
     uname(&system);
     if (code == EPERM)
-        return fail(error, "the kernel does not let us load BPF programs; run it with sudo, and "
-                           "in a container grant CAP_SYS_ADMIN. `kprof-bpf doctor` tells more");
+        return fail(error, "the kernel does not let us load BPF programs; %s",
+                    confinement_advice());
     if (code == EMFILE)
         return fail(error, "too few file descriptors to load the BPF programs; raise `ulimit -n`");
     if (code == ENOMEM)
         return fail(error, "too little memory for the BPF programs and their maps; raise the "
                            "limit on it, or give a smaller --buffer");
-    return fail(error,
-                "Linux %s refused the BPF programs (%s); 6.1 or later is needed. "
-                "`kprof-bpf doctor` tells more, and --verbose shows the kernel's words",
-                system.release, g_strerror(code));
+    return fail(error, "Linux %s refused the BPF programs (%s); %s", system.release,
+                g_strerror(code),
+                strverscmp(system.release, OLDEST_LINUX) < 0
+                    ? OLDEST_LINUX " or later is needed"
+                    : "it is recent enough, so please report the kernel's words, which "
+                      "--verbose=libbpf shows");
 }
 
 static bool is_fexit(const struct bpf_program *program)
@@ -312,7 +323,7 @@ static bool extend_tables(void *self, uint32_t site_count, bool has_goroutines, 
 
 struct tracer *tracer_open(const struct tracer_options *options, GError **error)
 {
-    if (!check_privileges(error) || !check_btf(error))
+    if (!check_privileges(error) || !check_btf(error) || !check_lockdown(error))
         return NULL;
     struct tracer *tracer = g_new0(struct tracer, 1);
 

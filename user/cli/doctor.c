@@ -161,6 +161,7 @@ static void note_injection(struct doctor *doctor, bool can_ptrace, bool opens_fi
         check_inject_privileges(&error) &&
         (can_ptrace || fail(&error, "ptrace is refused; keep kernel.yama.ptrace_scope below 3")) &&
         (opens_files || fail(&error, "it needs the mapped files; see above")) &&
+        (doctor->can_trace || fail(&error, "it needs probes; see above")) &&
         (catcher = catcher_new(getpid(), &error));
     const char *found = has_capability(CAP_SYS_ADMIN) && prctl(PR_GET_SECCOMP) == 0
                             ? "shims can be loaded into running processes"
@@ -258,9 +259,16 @@ int command_doctor(int argc, char **argv)
     note_check(&doctor, "privileges", check_privileges, "enough to load BPF programs");
     note_check(&doctor, "BTF", check_btf, "the kernel describes its types");
     if (doctor.can_trace)
-        try_tracer(&doctor);
-    try_processes(&doctor);
-    look_for_gpu_parts(&doctor);
+        note_check(&doctor, "lockdown", check_lockdown,
+                   "does not keep BPF from reading the kernel");
+    raise_file_limit();
+    /* Without them, each further try would fail, and for a false reason. */
+    if (note_check(&doctor, "descriptors", check_descriptors, "enough are free")) {
+        if (doctor.can_trace)
+            try_tracer(&doctor);
+        try_processes(&doctor);
+        look_for_gpu_parts(&doctor);
+    }
     puts(doctor.can_trace ? "\nkprof-bpf can trace here."
                           : "\nkprof-bpf cannot trace here until each FAIL is fixed.");
     return doctor.can_trace ? STATUS_DONE : STATUS_FAILED;

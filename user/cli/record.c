@@ -1,6 +1,7 @@
 /* `record`: wires a session to the outputs, and runs it until something ends it. */
 #include "base/clock.h"
 #include "base/text.h"
+#include "capture/features.h"
 #include "cli/commands.h"
 #include "cli/messages.h"
 #include "cli/names.h"
@@ -69,22 +70,15 @@ static void prepare_command(struct record_run *run, const struct sink *sink)
     command->stays_off_terminal = run->viewer != NULL;
 }
 
-/* A perf event, a sampled thread and a mapped file each take a descriptor. */
-static struct rlimit raise_file_limit(void)
-{
-    struct rlimit before = {0};
-
-    getrlimit(RLIMIT_NOFILE, &before);
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){before.rlim_max, before.rlim_max});
-    return before;
-}
-
 static bool start(struct record_run *run, GError **error)
 {
     struct record_options *options = &run->options;
     const struct viewer *viewer = run->viewer;
     struct sink sink = {fan_out, run};
 
+    options->session.command.open_files = raise_file_limit();
+    if (!check_descriptors(error))
+        return false;
     if (viewer && viewer->check && !viewer->check(viewer->self, error))
         return false;
     run->outputs = outputs_open(options->outputs, run->catalog, error);
@@ -98,7 +92,6 @@ static bool start(struct record_run *run, GError **error)
     }
     options->session.listener.show = say_progress_bar;
     options->session.request.inject.say = viewer ? NULL : say;
-    options->session.command.open_files = raise_file_limit();
     if (options->session.command.arguments)
         prepare_command(run, &sink);
     run->session = session_open(&options->session, run->catalog, &sink, error);

@@ -57,13 +57,13 @@ def cupti_double(library, driver, *flags):
 
 
 @functools.cache
-def doubles(*flags):
+def doubles(*flags, linking=()):
     """A folder with the test doubles of libcuda and libcupti. CUDA_12_2 adds its own CUPTI."""
-    folder = BUILT / "".join(["doubles", *flags])
+    folder = BUILT / "".join(["relinked" if linking else "doubles", *flags])
     sources = [SOURCES / "driver_double.c", *stream_objects()]
     driver = folder / "libcuda.so.1"
-    compile_c(driver, "-shared", "-Wl,-soname,libcuda.so.1", *sources, *flags)
-    cupti_double(folder / "libcupti.so.13", driver)
+    compile_c(driver, "-shared", "-Wl,-soname,libcuda.so.1", *sources, *flags, *linking)
+    cupti_double(folder / "libcupti.so.13", driver, *linking)
     if CUDA_12_2 in flags:
         cupti_double(folder / "libcupti.so.12", driver, "-DVERSION=20")
     return folder

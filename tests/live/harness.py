@@ -4,9 +4,11 @@ import contextlib
 import hashlib
 import json
 import os
+import re
 import select
 import shutil
 import signal
+import socket
 import subprocess
 import tempfile
 import time
@@ -107,6 +109,13 @@ def wait_until(condition, what):
     while not condition():
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(POLL_S)
+
+
+def scrape(port):
+    """The metrics on that port of the loopback."""
+    with socket.create_connection(("127.0.0.1", port), PATIENCE) as server:
+        server.sendall(b"GET /metrics HTTP/1.0\r\n\r\n")
+        return server.makefile().read()
 
 
 def state(pid):
@@ -217,12 +226,12 @@ class Target(Child):
 class Tracer(Child):
     """The tool in the background; the constructor returns once its probes are live."""
 
-    def __init__(self, *arguments, prefix=(), **options):
+    def __init__(self, *arguments, prefix=(), tool=(), **options):
         self.folder = tempfile.TemporaryDirectory()
         self.output = Path(self.folder.name) / "report.json"
         self.errors = Path(self.folder.name) / "log"
         with self.output.open("w") as stdout, self.errors.open("w") as stderr:
-            command = [*prefix, TOOL, "--format", "json", *arguments]
+            command = [*prefix, *(tool or [TOOL]), "--format", "json", *arguments]
             super().__init__(command, stdout=stdout, stderr=stderr, **options)
         wait_until(lambda: self.is_tracing() or self.process.poll() is not None, "the attach")
         assert self.is_tracing(), self.log()
@@ -232,6 +241,10 @@ class Tracer(Child):
 
     def is_tracing(self):
         return "kprof-bpf: tracing" in self.log()
+
+    def metrics(self):
+        """With --prometheus 0."""
+        return scrape(int(re.search(r"127\.0\.0\.1:(\d+)/metrics", self.log())[1]))
 
     def wait_for(self, text):
         wait_until(lambda: text in self.log(), f"the tool to say '{text}'")

@@ -6,9 +6,13 @@ import re
 import shutil
 import subprocess
 import tempfile
+from pathlib import Path
 
 import pytest
 from harness import AS_NOBODY, NOBODY, ROOT, TOOL, Report, Target, Tracer, build, make, run
+from harness import wait_until
+from old_glibc import Container
+from opencl_support import on_runtime, program, runtime_double
 
 VERSION = run("--version").stdout.split()[-1]
 OVERVIEW = run("--help").stdout.split("Commands:\n")[1].split("\n\n")[0]
@@ -30,12 +34,12 @@ def options_of(command):
 
 def run_main_job(folder, tool, preparation=""):
     """In a mount namespace where the checkout is empty. A kernel's device time takes the layer."""
-    program = shutil.copy(build("recordings/everything.c", "-lOpenCL"), folder)
+    job = shutil.copy(build("recordings/everything.c", "-lOpenCL"), folder)
     script = f"""mount -t tmpfs hidden "$1"
         {preparation}
         "$2" -f run_round --format json -o run.kprof -o run.html -- "$3" """
     command = 'unshare --mount bash -euc "$1" bash "${@:2}"'
-    report = Report(json.loads(shell(command, script, ROOT, tool, program, cwd=folder)))
+    report = Report(json.loads(shell(command, script, ROOT, tool, job, cwd=folder)))
     assert report.row("run_round")["count"] == report.row("scale")["device"]["count"] == 20
     assert report.row("scale")["device"]["source"] == "device"
     assert "scale" in (folder / "run.html").read_text()
@@ -75,14 +79,24 @@ def test_the_archive_does_the_main_job(unpacked, tmp_path):
     run_main_job(tmp_path, tmp_path / "link")
 
 
-def test_the_archive_needs_only_glibc(unpacked):
-    root = unpacked.parent
-    shutil.copy(build("recordings/steps.c"), root)
-    script = """cp -L --parents /lib64/ld-linux* /lib/x86_64-linux-gnu/lib{c,m}.so.6 .
-        for folder in proc sys dev; do mkdir $folder && mount --rbind /$folder $folder; done
-        chroot . /moved/bin/kprof-bpf -f step --format json -o run.kprof -- /steps 25 1"""
-    report = Report(json.loads(shell('unshare --mount bash -euc "$1"', script, cwd=root)))
-    assert report.row("step")["count"] == 25
+def test_the_archive_runs_on_glibc_2_34_alone(unpacked, tmp_path):
+    """The helper's sandbox and the server use what glibc has only from 2.36."""
+    server = Container("2.34", tmp_path, unpacked)
+    tool = [*server.prefix, unpacked / "bin/kprof-bpf"]
+    loader = Path("/usr/lib/x86_64-linux-gnu/libOpenCL.so.1")
+    double = shutil.copy(runtime_double(), server.root / "lib64")
+    shutil.copy(loader, server.root / "lib64")
+    shutil.copy(program("plain_loop"), server.root)
+    environment = on_runtime(f"/lib64/{Path(double).name}")
+    with Target(*server.prefix, "/plain_loop", env=environment) as target:
+        arguments = ["-p", target.pid, "--prometheus", 0, "-o", "/run.kprof"]
+        with Tracer(*arguments, tool=tool) as tracer:
+            target.go()
+            target.read_line()
+            wait_until(lambda: '"bump"' in tracer.metrics(), "the kernel's name")
+            assert tracer.stop().row("bump")["count"] == 10
+    replay = shell('"$@" report --format json /run.kprof', *tool)
+    assert Report(json.loads(replay)).row("bump")["count"] == 10
 
 
 def test_a_clone_installs_and_does_the_main_job(tmp_path):
@@ -164,12 +178,12 @@ def test_a_unit_s_capabilities_are_enough(installed, tmp_path_factory, unit, opt
     capabilities = unit_settings(path, "CapabilityBoundingSet").lower().split()
     allowed = ",".join(["-all", *(name.replace("cap_", "+") for name in capabilities)])
     confined = ["setpriv", "--no-new-privs", "--bounding-set", allowed]
-    program = build("recordings/everything.c", "-lOpenCL")
+    job = build("recordings/everything.c", "-lOpenCL")
     cache = {**os.environ, "CACHE_DIRECTORY": str(tmp_path_factory.mktemp("cache"))}
     with tempfile.TemporaryDirectory() as home:
         shutil.chown(home, NOBODY)
         nobody = {**AS_NOBODY, "env": {"HOME": home, "PATH": os.defpath}}
-        with Target(shutil.copy(program, home), "wait", **nobody) as target:
+        with Target(shutil.copy(job, home), "wait", **nobody) as target:
             arguments = ["-p", target.pid, "-f", "run_round", *options]
             with Tracer(*arguments, prefix=confined, env=cache) as tracer:
                 target.finish()

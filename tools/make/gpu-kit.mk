@@ -8,8 +8,8 @@ GPU_KIT_CC = $(CC) -std=gnu11 -D_GNU_SOURCE -Itests/fixtures $(WARNINGS) $(CFLAG
 
 .PHONY: gpu-kit test-gpu
 
-gpu-kit: all build/kprof-bpf.1
-	@+$(call STAGE,$(GPU_KIT_ROOT),)
+gpu-kit: all build/kprof-bpf.1 $(PORTABLE)
+	@+$(call STAGE,$(GPU_KIT_ROOT),) PROGRAM=$(PORTABLE)
 	@+$(MAKE) --no-print-directory -s CUDA_HOME=$(GPU_KIT_CUDA) \
 		CUPTI_SHIM=$(GPU_KIT_ROOT)/lib/kprof-bpf/libkprof-cupti.so \
 		$(GPU_KIT_ROOT)/lib/kprof-bpf/libkprof-cupti.so
@@ -17,7 +17,7 @@ gpu-kit: all build/kprof-bpf.1
 	@$(GPU_KIT_CC) -idirafter $(GPU_KIT_CUDA)/include -o $(GPU_KIT_ROOT)/checks/driver_loop \
 		tests/gpu/driver_loop.c
 	@$(GPU_KIT_CC) -o $(GPU_KIT_ROOT)/checks/opencl_loop tests/gpu/opencl_loop.c -lOpenCL
-	@tools/packaging/make-gpu-kit $(GPU_KIT_ROOT) $(GPU_KIT)
+	@tools/packaging/make-gpu-kit $(GPU_KIT_ROOT) $(GPU_KIT) $(STATIC_LIBEVENT)
 
 test-gpu: gpu-kit
 	PATH="$$PATH:$(CUDA_HOME)/bin" $(GPU_KIT_ROOT)/run -o build/gpu-kit-results.json

@@ -2,6 +2,7 @@
 
 PREFIX ?= /usr/local
 PACKAGING := tools/packaging
+PROGRAM := build/kprof-bpf
 DEST = $(DESTDIR)$(PREFIX)
 DEB := build/kprof-bpf_$(VERSION)_amd64.deb
 DIST := build/kprof-bpf-$(VERSION)-linux-$(shell uname -m).tar.gz
@@ -14,7 +15,7 @@ build/kprof-bpf.1: $(PACKAGING)/kprof-bpf.1.in $(PACKAGING)/manpage build/kprof-
 	@$(PACKAGING)/manpage build/kprof-bpf $< > $@
 
 install: all build/kprof-bpf.1
-	install -D build/kprof-bpf "$(DEST)/bin/kprof-bpf"
+	install -D $(PROGRAM) "$(DEST)/bin/kprof-bpf"
 	install -D -t "$(DEST)/lib/kprof-bpf" $(SHIPPED)
 	install -D -m 644 -t "$(DEST)/include" include/kprof.h
 	install -D -m 644 -t "$(DEST)/share/man/man1" build/kprof-bpf.1
@@ -35,6 +36,6 @@ deb: all build/kprof-bpf.1
 	@+$(call STAGE,build/deb,/usr)
 	@$(PACKAGING)/make-deb build/deb $(VERSION) $(DEB)
 
-dist: all build/kprof-bpf.1
-	@+$(call STAGE,build/dist/kprof-bpf-$(VERSION),)
-	@$(PACKAGING)/make-dist build/dist/kprof-bpf-$(VERSION) $(DIST)
+dist: all build/kprof-bpf.1 $(PORTABLE)
+	@+$(call STAGE,build/dist/kprof-bpf-$(VERSION),) PROGRAM=$(PORTABLE)
+	@$(PACKAGING)/make-dist build/dist/kprof-bpf-$(VERSION) $(DIST) $(STATIC_LIBEVENT)

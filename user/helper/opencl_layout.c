@@ -2,30 +2,38 @@
  * kprof-opencl-layout RUNTIME [EXTENSION...]: loads an OpenCL runtime and prints where it has those
  * functions. It then makes objects whose names and properties it knows, and prints where those lie
  * behind the handles. The tool runs it without privileges, in the target's file system
- * (gpu/opencl/sandbox.h), so it needs no library but libc.
+ * (gpu/opencl/sandbox.h), so it needs no library but glibc.
  */
 #include "helper/helper.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <ftw.h>
 #include <link.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define MAPPED_FILE "/proc/self/fd/3"
 #define MAX_PLATFORMS 8
 #define LIFETIME_S 60 /* for when the tool no longer looks after it */
 
+/* Or 0. glibc has `stat` as a function only from 2.33. */
+static uint64_t inode_at(const char *path)
+{
+    struct stat file;
+
+    return syscall(SYS_newfstatat, AT_FDCWD, path, &file, 0) == 0 ? file.st_ino : 0;
+}
+
 /* By its path where that is still the mapped file, since a runtime finds its parts from there. */
 static void *load(const char *path)
 {
-    struct stat mapped;
-    struct stat named;
-    bool is_replaced = stat(MAPPED_FILE, &mapped) == 0 &&
-                       (stat(path, &named) != 0 || named.st_ino != mapped.st_ino);
+    uint64_t mapped = inode_at(MAPPED_FILE);
+    bool is_replaced = mapped && inode_at(path) != mapped;
 
     return dlopen(is_replaced ? MAPPED_FILE : path, RTLD_LAZY | RTLD_LOCAL);
 }

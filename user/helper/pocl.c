@@ -7,7 +7,6 @@
 #include <dlfcn.h>
 #include <stdio.h>
 #include <string.h>
-#include <unwind.h>
 
 #define EVENT_WORDS 48
 #define NODE_WORDS 256
@@ -75,7 +74,11 @@ __attribute__((visibility("default"))) void pocl_command_push(void *node, void *
 
 static void print_caller(void)
 {
-    char *start = _Unwind_FindEnclosingFunction(watch.caller);
+    /* The target's own, which PoCL has loaded: ours would need a recent glibc. */
+    void *unwinder = dlopen("libgcc_s.so.1", RTLD_LAZY);
+    char *(*enclosing_function)(void *) =
+        unwinder ? dlsym(unwinder, "_Unwind_FindEnclosingFunction") : NULL;
+    char *start = enclosing_function ? enclosing_function(watch.caller) : NULL;
     Dl_info file;
 
     if (!start || !dladdr(start, &file) || !strrchr(file.dli_fname, '/'))

@@ -14,6 +14,7 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -42,12 +43,18 @@ static struct {
     _Atomic uint64_t checked_ns;
 } memory = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
+/* glibc has `fstat` as a function only from 2.33, and then makes this call. */
+static bool read_status(int fd, struct stat *file)
+{
+    return syscall(SYS_newfstatat, fd, "", file, AT_EMPTY_PATH) == 0;
+}
+
 /* A program may close descriptors that it did not open, and use their numbers again. */
 static bool has_descriptor(void)
 {
     struct stat file;
 
-    return fstat(memory.fd, &file) == 0 && file.st_ino == memory.file.st_ino &&
+    return read_status(memory.fd, &file) && file.st_ino == memory.file.st_ino &&
            file.st_dev == memory.file.st_dev;
 }
 
@@ -100,7 +107,7 @@ static int make_file(void)
         return -1;
     int fd = fcntl(low, F_DUPFD_CLOEXEC, LOWEST_DESCRIPTOR);
     close(low);
-    if (fd < 0 || (ftruncate(fd, sizeof(struct kp_channel)) == 0 && fstat(fd, &memory.file) == 0 &&
+    if (fd < 0 || (ftruncate(fd, sizeof(struct kp_channel)) == 0 && read_status(fd, &memory.file) &&
                    fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0))
         return fd;
     close(fd);

@@ -10,9 +10,10 @@
 #include "tracing.h"
 
 #include <errno.h>
-#include <semaphore.h>
+#include <linux/futex.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define TICK_NS (100 * NS_PER_MS)
@@ -24,6 +25,11 @@
 #define FLUSH_TIMEOUT_NS (2 * NS_PER_S)
 #define START_TIMEOUT_NS (30 * NS_PER_S)
 
+/* Each has one waiter. glibc's own can wait by the monotonic clock only from 2.30. */
+struct semaphore {
+    _Atomic uint32_t count;
+};
+
 static struct {
     pid_t pid;
     _Atomic uint32_t session; /* the one that CUPTI was started for */
@@ -31,19 +37,28 @@ static struct {
     atomic_bool is_starting;
     atomic_bool is_exiting;
     uint64_t started_ns;
-    sem_t wake_up;
-    sem_t started;
-    sem_t done;
+    struct semaphore wake_up;
+    struct semaphore started;
+    struct semaphore done;
 } shim;
 
-static bool await(sem_t *semaphore, uint64_t timeout_ns)
+static void post(struct semaphore *semaphore)
+{
+    semaphore->count++;
+    syscall(SYS_futex, &semaphore->count, FUTEX_WAKE_PRIVATE, 1);
+}
+
+static bool await(struct semaphore *semaphore, uint64_t timeout_ns)
 {
     const uint64_t end_ns = monotonic_ns() + timeout_ns;
     const struct timespec end = {(time_t)(end_ns / NS_PER_S), (long)(end_ns % NS_PER_S)};
 
-    while (sem_clockwait(semaphore, CLOCK_MONOTONIC, &end) != 0)
-        if (errno != EINTR)
+    while (!semaphore->count)
+        if (syscall(SYS_futex, &semaphore->count, FUTEX_WAIT_BITSET_PRIVATE, 0, &end, NULL,
+                    FUTEX_BITSET_MATCH_ANY) != 0 &&
+            errno != EINTR && errno != EAGAIN)
             return false;
+    semaphore->count--;
     return true;
 }
 
@@ -72,7 +87,7 @@ static void finish(void)
         (!shim.is_busy && !shim.session))
         return;
     const uint64_t end_ns = monotonic_ns() + START_TIMEOUT_NS;
-    sem_post(&shim.wake_up);
+    post(&shim.wake_up);
     for (bool was_starting = true; was_starting && monotonic_ns() < end_ns;) {
         was_starting = shim.is_starting;
         if (await(&shim.done, FLUSH_TIMEOUT_NS))
@@ -92,7 +107,7 @@ static void *start_aside(void *unused)
 {
     devices_learn();
     start();
-    sem_post(&shim.started);
+    post(&shim.started);
     return unused;
 }
 
@@ -157,7 +172,7 @@ static void *watch(void *unused)
         tracing_end();
         sender_ended(shim.session);
     }
-    sem_post(&shim.done);
+    post(&shim.done);
     return unused;
 }
 
@@ -177,9 +192,6 @@ static int initialise(bool can_wait)
     if (!sender_open(0, true))
         return ENOMEM;
     shim.pid = getpid();
-    sem_init(&shim.wake_up, 0, 0);
-    sem_init(&shim.started, 0, 0);
-    sem_init(&shim.done, 0, 0);
     pthread_atfork(NULL, NULL, in_child);
     atexit(finish);
     shim.session = can_wait ? sender_session() : 0;

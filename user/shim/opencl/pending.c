@@ -236,7 +236,7 @@ static void register_handlers(void)
 
 SELDOM static void keep(const struct pending_command *added, bool event_is_ours)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static atomic_bool has_handlers;
     struct watched_command *command = malloc(sizeof(*command));
 
     if (!command || (!event_is_ours && added->next->clRetainEvent(added->event) != CL_SUCCESS)) {
@@ -244,7 +244,7 @@ SELDOM static void keep(const struct pending_command *added, bool event_is_ours)
         free(command);
         return;
     }
-    pthread_once(&once, register_handlers);
+    once_or_more(&has_handlers, register_handlers);
     *command = (struct watched_command){.pending = *added};
     pending.count++;
     pthread_mutex_lock(&pending.lock);

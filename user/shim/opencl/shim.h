@@ -41,6 +41,18 @@ static inline int compare_handles(const void *one, const void *other)
     return (first > second) - (first < second);
 }
 
+/*
+ * Threads that race may each run it. Before glibc 2.34, pthread_once is in libpthread, which may be
+ * loaded for the runtime alone.
+ */
+static inline void once_or_more(atomic_bool *has_run, void (*run)(void))
+{
+    if (*has_run)
+        return;
+    run();
+    *has_run = true;
+}
+
 /* The usual end of a clGet...Info function. */
 static inline cl_int answer_query(const void *answer, size_t answer_size, size_t size, void *value,
                                   size_t *size_out)

@@ -56,7 +56,7 @@ bool stopwatch_suits(const cl_icd_dispatch *next)
 
 struct stopwatch *stopwatch_new(const cl_icd_dispatch *next, struct queuing *queuing)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static atomic_bool has_handlers;
     cl_context context = NULL;
 
     if (next->clGetCommandQueueInfo(queuing->queue, CL_QUEUE_CONTEXT, sizeof(context), &context,
@@ -71,7 +71,7 @@ struct stopwatch *stopwatch_new(const cl_icd_dispatch *next, struct queuing *que
     watch->next = next;
     watch->holders = 1;
     watches.count++;
-    pthread_once(&once, register_handlers);
+    once_or_more(&has_handlers, register_handlers);
     return watch;
 }
 

@@ -6,6 +6,7 @@
 
 The guest holds the tool, busybox, Python and the named files, all at the paths that they have
 here. It has no compiler: a test module that runs there calls harness.build as it is imported.
+With --system, it boots that Debian under its systemd instead, and the tool is the installed one.
 """
 
 import argparse
@@ -33,7 +34,7 @@ PYTEST_MODULES = "pytest _pytest pluggy iniconfig packaging attr py".split()
 # The C library loads it by name to cancel a thread or take a backtrace.
 UNWINDER = Path("/usr/lib/x86_64-linux-gnu/libgcc_s.so.1")
 KERNEL_OPTIONS = [
-    "console=ttyS0 loglevel=3 panic=-1 mitigations=off cryptomgr.notests",
+    "console=ttyS0 loglevel=3 panic=-1 mitigations=off cryptomgr.notests systemd.show_status=error",
     # A busy host stalls the guest, whose checks on its own timing would then fail.
     "no_timer_check nowatchdog rcupdate.rcu_cpu_stall_suppress=1",
 ]
@@ -46,10 +47,10 @@ VERDICT = "guest status: "
 # Kernels that Debian 12 does not have, and the suite that does.
 SUITES = {"7.3": "trixie-backports"}
 
-INIT = """#!/bin/busybox sh
+BUSYBOX_START = """#!/bin/busybox sh
 /bin/busybox mkdir -p /proc /sys /dev /tmp /run /root /busybox
 /bin/busybox --install -s /busybox
-export PATH=/usr/bin:/usr/sbin:/busybox HOME=/root LANG=C.UTF-8 KPROF_GUEST=1
+export PATH=/usr/bin:/usr/sbin:/busybox
 mount -t proc proc /proc
 mount -t sysfs sysfs /sys
 mount -t devtmpfs devtmpfs /dev
@@ -57,13 +58,24 @@ mount -t tracefs tracefs /sys/kernel/tracing
 mount -t cgroup2 cgroup2 /sys/fs/cgroup
 chmod 1777 /tmp
 ip link set lo up
+"""
+SYSTEMD_START = """#!/bin/bash
+exec >/dev/ttyS0 2>&1
+export KPROF_BPF=/usr/bin/kprof-bpf
+"""
+# The first two would hide or empty /tmp, where the checkout may be. The others only take time.
+MASKED_UNITS = """tmp.mount systemd-tmpfiles-setup.service systemd-firstboot.service
+    ldconfig.service systemd-journal-catalog-update.service systemd-sysusers.service
+    systemd-modules-load.service modprobe@.service proc-sys-fs-binfmt_misc.automount
+    sys-kernel-debug.mount dev-hugepages.mount dev-mqueue.mount""".split()
+JOB = """export HOME=/root LANG=C.UTF-8 KPROF_GUEST=1
 set -o pipefail
 cd {root}
 sh -c {command} </dev/null 2>&1 | cat
 status=$?
 dmesg | grep -E 'BUG:|Oops|WARNING:.*(bpf|uprobe)' && status=99
 echo "{verdict}$status"
-poweroff -f
+poweroff -ff
 """
 
 
@@ -73,8 +85,7 @@ def output_of(*command: str | Path) -> str:
 
 def apt_options(suite: str, folder: Path) -> list[str]:
     """Lets apt read another suite of the system's own mirror, and leave its state alone."""
-    listing = ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian"]
-    mirror = output_of(*listing).split()[0]
+    mirror = output_of(ROOT / "tools" / "debian-mirror").strip()
     (folder / "lists" / "partial").mkdir(parents=True)
     (folder / "sources.list").write_text(f"deb {mirror} {suite} main\n")
     settings = {
@@ -155,23 +166,54 @@ def libraries_of(files: Iterable[Path]) -> set[Path]:
     return {Path(path) for path in re.findall(r"(/\S+) \(0x", listed)}
 
 
-def make_initramfs(folder: Path, paths: list[Path], command: str) -> Path:
-    tree = folder / "tree"
-    for name in ["bin", "sbin", "lib", "lib64"]:
-        (tree / "usr" / name).mkdir(parents=True)
-        (tree / name).symlink_to(f"usr/{name}")
-    files = set(files_under([*paths, Path("/bin/busybox"), UNWINDER]))
-    for file in files | libraries_of(files):
+def copy_into(tree: Path, files: Iterable[Path]) -> None:
+    for file in files:
         copy = tree / file.relative_to("/")
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy2(file, copy)
+
+
+def write_script(path: Path, text: str) -> None:
+    path.write_text(text)
+    path.chmod(0o755)
+
+
+def lay_out_for_busybox(tree: Path, paths: list[Path], job: str) -> None:
+    for name in ["bin", "sbin", "lib", "lib64"]:
+        (tree / "usr" / name).mkdir(parents=True)
+        (tree / name).symlink_to(f"usr/{name}")
+    built = [path for path in (ROOT / "build").iterdir() if path.is_file()]
+    files = set(files_under([*paths, *built, Path("/bin/busybox"), UNWINDER]))
+    copy_into(tree, files | libraries_of(files))
     if not (tree / "bin/sh").exists():
         (tree / "bin/sh").symlink_to("busybox")
-    script = INIT.format(root=shlex.quote(str(ROOT)), command=shlex.quote(command), verdict=VERDICT)
-    (tree / "init").write_text(script)
-    (tree / "init").chmod(0o755)
-    pack = "find . | cpio --quiet -o -H newc -R 0:0 >../initramfs"
-    subprocess.run(pack, shell=True, cwd=tree, check=True)
+    write_script(tree / "init", BUSYBOX_START + job)
+
+
+def lay_out_for_systemd(tree: Path, paths: list[Path], job: str) -> None:
+    units = tree / "etc/systemd/system"
+    units.mkdir(parents=True)
+    (tree / "tmp").mkdir()
+    (tree / "tmp").chmod(0o1777)
+    (tree / ROOT.relative_to("/")).mkdir(parents=True)
+    copy_into(tree, files_under(paths))
+    (tree / "init").symlink_to("sbin/init")
+    write_script(tree / "job", SYSTEMD_START + job)
+    (units / "job.service").write_text("[Service]\nExecStart=/job\n")
+    (units / "default.target").write_text("[Unit]\nWants=job.service\nAllowIsolate=yes\n")
+    for name in MASKED_UNITS:
+        (units / name).symlink_to("/dev/null")
+
+
+def make_initramfs(folder: Path, system: Path | None, paths: list[Path], command: str) -> Path:
+    tree = folder / "tree"
+    job = JOB.format(root=shlex.quote(str(ROOT)), command=shlex.quote(command), verdict=VERDICT)
+    (lay_out_for_systemd if system else lay_out_for_busybox)(tree, paths, job)
+    # The kernel unpacks one archive over the other.
+    with (folder / "initramfs").open("wb") as archives:
+        for layer in filter(None, [system, tree]):
+            pack = f"find . | cpio --quiet -o -H newc {'-R 0:0' if layer == tree else ''}"
+            subprocess.run(pack, shell=True, cwd=layer, stdout=archives, check=True)
     return folder / "initramfs"
 
 
@@ -211,23 +253,23 @@ def main() -> int:
     parser.add_argument("--with", dest="paths", action="append", default=[], metavar="PATH")
     parser.add_argument("--cpus", type=cpu_counts, default="1", metavar="ONLINE[,POSSIBLE]")
     parser.add_argument("--omit", action="append", default=[], metavar="SERIES=TEST")
+    parser.add_argument("--system", type=Path, metavar="FOLDER", help="from tools/debian-system")
     job = parser.add_mutually_exclusive_group(required=True)
     job.add_argument("--run", metavar="COMMAND")
     job.add_argument("--tests", nargs=argparse.REMAINDER, help="arguments for pytest")
     options = parser.parse_args()
 
     paths = [Path(path).absolute() for path in options.paths]
-    paths += [path for path in (ROOT / "build").iterdir() if path.is_file()]
     command = options.run
     if options.tests:
         arguments = ["-p", "no:cacheprovider", "--color=no", *options.tests]
-        paths += [*build_fixtures(arguments), *python_files()]
+        paths += [*build_fixtures(arguments), *([] if options.system else python_files())]
         paths += [LIVE, ROOT / "tests" / "fixtures", ROOT / "include"]
         command = shlex.join([str(PYTHON), "-m", "pytest", *arguments])
         command += "".join(map(deselection, options.omit))
     images = [kernel_image(series) for series in options.series]
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as pool:
-        initramfs = make_initramfs(Path(folder), paths, command)
+        initramfs = make_initramfs(Path(folder), options.system, paths, command)
         boot_one = functools.partial(boot, initramfs=initramfs, cpus=options.cpus)
         # Two guests with less to do then share a core, and the longest has its own.
         shortened = {omission.split("=")[0] for omission in options.omit}

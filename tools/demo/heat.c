@@ -1,7 +1,8 @@
 /*
  * The program that `make demo` profiles: heat spreading over a plate. It is an ordinary OpenCL
- * program, with no markers, no events and no profiling flag. It prints "ready" once its kernels
- * exist, and runs until it is stopped.
+ * program, with no markers, no events and no profiling flag. It has a common fault for the profiler
+ * to find: it parses each frame's input while the device has nothing to do. It prints "ready" once
+ * its kernels exist, and runs until it is stopped.
  */
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
@@ -12,6 +13,8 @@
 #define CELLS ((size_t)SIDE * SIDE)
 #define BUFFER_BYTES ((CELLS + 2 * SIDE) * sizeof(float)) /* with a cold row at each end */
 #define STEPS_PER_FRAME 8
+#define SENSORS 150000
+#define READING_BYTES 24
 
 /* Keeps a phase as a frame of its own in the flame graph. */
 #define PHASE __attribute__((noinline)) static
@@ -41,6 +44,7 @@ struct simulation {
     cl_kernel colourise;
     cl_mem plates[2];
     cl_mem heat;
+    char *readings; /* "CELL HEAT" for each sensor, as text */
     float *host_heat;
     cl_uchar4 *host_picture;
 };
@@ -88,6 +92,17 @@ static cl_device_id first_device(void)
     return device;
 }
 
+static char *write_readings(void)
+{
+    char *text = malloc((size_t)SENSORS * READING_BYTES);
+
+    check(text ? CL_SUCCESS : CL_OUT_OF_HOST_MEMORY, "allocate");
+    for (size_t i = 0, at = 0; i < SENSORS; i++)
+        at += (size_t)snprintf(text + at, READING_BYTES, "%zu %.7f\n", i * 7919 % CELLS,
+                               (double)(i % 97) / 9700);
+    return text;
+}
+
 static void set_up(struct simulation *simulation)
 {
     cl_device_id device = first_device();
@@ -105,6 +120,7 @@ static void set_up(struct simulation *simulation)
     simulation->plates[0] = new_buffer(simulation);
     simulation->plates[1] = new_buffer(simulation);
     simulation->heat = new_buffer(simulation);
+    simulation->readings = write_readings();
     simulation->host_heat = calloc(CELLS, sizeof(float));
     simulation->host_picture = calloc(CELLS, sizeof(cl_uchar4));
     check(simulation->host_heat && simulation->host_picture ? CL_SUCCESS : CL_OUT_OF_HOST_MEMORY,
@@ -115,9 +131,19 @@ static void set_up(struct simulation *simulation)
               "clear the plate");
 }
 
-PHASE void apply_heat(struct simulation *simulation, size_t frame)
+PHASE void load_sensors(struct simulation *simulation)
 {
-    simulation->host_heat[frame * 7919 % CELLS] = 1;
+    char *next = simulation->readings;
+
+    for (int i = 0; i < SENSORS; i++) {
+        size_t cell = strtoul(next, &next, 10);
+
+        simulation->host_heat[cell % CELLS] = strtof(next, &next);
+    }
+}
+
+PHASE void apply_heat(struct simulation *simulation)
+{
     check(clEnqueueWriteBuffer(simulation->queue, simulation->heat, CL_FALSE, 0,
                                CELLS * sizeof(float), simulation->host_heat, 0, NULL, NULL),
           "upload");
@@ -143,9 +169,10 @@ PHASE void render(struct simulation *simulation)
     clReleaseMemObject(picture);
 }
 
-PHASE void run_frame(struct simulation *simulation, size_t frame)
+PHASE void run_frame(struct simulation *simulation)
 {
-    apply_heat(simulation, frame);
+    load_sensors(simulation);
+    apply_heat(simulation);
     solve(simulation);
     render(simulation);
 }
@@ -156,9 +183,9 @@ int main(void)
 
     set_up(&simulation);
     /* A runtime may compile a kernel again at its first launch. */
-    run_frame(&simulation, 0);
+    run_frame(&simulation);
     puts("ready");
     fflush(stdout);
-    for (size_t frame = 1;; frame++)
-        run_frame(&simulation, frame);
+    for (;;)
+        run_frame(&simulation);
 }

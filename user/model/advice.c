@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "model/stack_places.h"
+#include "model/verdict.h"
 
 void advise(struct advice *advice, const char *format, ...)
 {
@@ -33,6 +34,35 @@ void advise_stack(struct advice *advice, const struct report *report, uint32_t s
 {
     g_string_append(advice->text, stack || parent ? ", in " : "");
     stack_append_briefly(advice->text, report->catalog, stack, parent);
+}
+
+static double idle_percent(const struct device_split *split)
+{
+    return percent_of(device_split_idle_ns(split), device_split_total_ns(split));
+}
+
+void advise_idle_share(struct advice *advice, const struct device_use *device)
+{
+    advise(advice, "idle for ");
+    if (steady_state_differs(device))
+        advise(advice,
+               "%.1f%% of its %s of work, and for %.1f%% of the whole run, which adds the "
+               "time before and after.",
+               idle_percent(&device->steady),
+               time_text(advice, device_split_total_ns(&device->steady)),
+               idle_percent(&device->whole));
+    else
+        advise(advice, "%.1f%% of the run.", idle_percent(&device->whole));
+}
+
+void advise_idle_step(struct advice *advice, const struct device_use *device)
+{
+    if (device->step.name)
+        advise(advice, " Of its %s of idle time%s, %s%s went to %s.",
+               time_text(advice, device_split_idle_ns(&device->steady)),
+               steady_state_differs(device) ? " at work" : "",
+               device->step.is_estimate ? "an estimated " : "",
+               time_text(advice, device->step.steady_ns), device->step.name);
 }
 
 uint64_t saving_found(const struct report *report, const char *topic)

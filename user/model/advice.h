@@ -11,6 +11,7 @@ struct advice {
     uint64_t seen_ns;   /* the part of the run that the evidence covers; at first all of it */
     const char *saver;  /* what would save that; at first "This", the advice */
     GPtrArray *texts;
+    const void *evidence; /* as in struct finding */
 };
 
 /* A saving below this share is not worth a finding. */
@@ -23,6 +24,11 @@ const char *count_text(struct advice *advice, uint64_t count);
 /* Adds ", in inner < outer", or nothing without a stack. */
 void advise_stack(struct advice *advice, const struct report *report, uint32_t stack,
                   uint32_t parent);
+
+/* Adds "idle for N% of ….", with the figures of the device's verdict. */
+void advise_idle_share(struct advice *advice, const struct device_use *device);
+/* Adds a sentence on the step that kept the device idle, if one stands out. */
+void advise_idle_step(struct advice *advice, const struct device_use *device);
 
 /* The saving of the finding on that topic; 0 if there is none. */
 uint64_t saving_found(const struct report *report, const char *topic);

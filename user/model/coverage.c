@@ -46,6 +46,23 @@ void coverage_add(struct coverage *coverage, uint64_t start_ns, uint64_t end_ns)
     g_array_remove_range(coverage->spans, 0, dropped);
 }
 
+static uint64_t overlap_ns(struct covered_span one, struct covered_span other)
+{
+    uint64_t end_ns = MIN(one.end_ns, other.end_ns);
+
+    return end_ns - MIN(end_ns, MAX(one.start_ns, other.start_ns));
+}
+
+uint64_t coverage_within(const struct coverage *coverage, uint64_t start_ns, uint64_t end_ns)
+{
+    struct covered_span stretch = {start_ns, end_ns};
+    uint64_t ns = overlap_ns(stretch, (struct covered_span){0, coverage->forgotten_until_ns});
+
+    for (guint i = 0; coverage->spans && i < coverage->spans->len; i++)
+        ns += overlap_ns(stretch, g_array_index(coverage->spans, struct covered_span, i));
+    return ns;
+}
+
 struct coverage coverage_copy(const struct coverage *coverage)
 {
     struct coverage copy = *coverage;

@@ -17,5 +17,7 @@ struct coverage {
 };
 
 void coverage_add(struct coverage *coverage, uint64_t start_ns, uint64_t end_ns);
+/* How much of that stretch is covered. What is no longer kept apart counts as covered. */
+uint64_t coverage_within(const struct coverage *coverage, uint64_t start_ns, uint64_t end_ns);
 struct coverage coverage_copy(const struct coverage *coverage);
 void coverage_clear(struct coverage *coverage);

@@ -272,8 +272,11 @@ static void report_rates(const struct devices *devices, const struct rows *rows,
         double best_gbps = peak ? peak_gbps(peak, row->operation) : NAN;
         enum direction direction = row->operation->direction;
 
+        row->rates.peak_device = peak ? tally->device : NULL;
+        row->rates.peak_gbps = best_gbps;
+        row->rates.peak_gflops = peak ? peak->gflops : NAN;
         row->rates.share_of_peak_gbps = ratio(row->rates.gbps, best_gbps);
-        row->rates.share_of_peak_gflops = ratio(row->rates.gflops, peak ? peak->gflops : NAN);
+        row->rates.share_of_peak_gflops = ratio(row->rates.gflops, row->rates.peak_gflops);
         if (row->operation->kind != KIND_TRANSFER)
             continue;
         add_flow(&flows[DIRECTION_NONE], tally, best_gbps);

@@ -26,21 +26,29 @@ static void advise_saving(struct advice *advice, const struct report *report)
                percent_of(advice->saving_ns, advice->seen_ns), time_text(advice, advice->seen_ns));
 }
 
+struct topic_rule {
+    const char *topic;
+    const char *title;
+    finding_rule *rule;
+};
+
 /* Times that are summed over threads may exceed the run, and no more than that can be saved. */
-static void apply(struct report *report, const char *topic, finding_rule *rule)
+static void apply(struct report *report, const struct topic_rule *rule)
 {
     g_autoptr(GPtrArray) texts = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GString) text = g_string_new(NULL);
-    struct advice advice = {text, 0, report->duration_ns, report->duration_ns, "This", texts};
+    struct advice advice = {text, 0, report->duration_ns, report->duration_ns, "This", texts, NULL};
 
-    rule(report, &advice);
+    rule->rule(report, &advice);
     if (!text->len || (advice.saving_ns && is_small(&advice)))
         return;
     advice.saving_ns = MIN(advice.saving_ns, advice.seen_ns);
     if (advice.saving_ns)
         advise_saving(&advice, report);
     g_array_append_vals(report->findings,
-                        &(struct finding){topic, g_strdup(text->str), advice.saving_ns}, 1);
+                        &(struct finding){rule->topic, g_strdup(text->str), advice.saving_ns,
+                                          rule->title, advice.evidence},
+                        1);
 }
 
 static int largest_saving_first(const void *left, const void *right, G_GNUC_UNUSED void *data)
@@ -51,34 +59,31 @@ static int largest_saving_first(const void *left, const void *right, G_GNUC_UNUS
 
 void findings_report(struct report *report)
 {
-    static const struct {
-        const char *topic;
-        finding_rule *rule;
-    } rules[] = {
-        {"repeated-builds", find_repeated_builds},
-        {"slow-builds", find_slow_builds},
-        {"wait-after-launch", find_wait_after_launch},
-        {"idle-device", find_idle_device},
-        {"slow-start", find_slow_start},
-        {"small-transfers", find_small_transfers},
-        {"heavy-transfers", find_heavy_transfers},
-        {"long-wait", find_long_wait},
-        {"cpu-shortage", find_cpu_shortage},
-        {"slow-calls", find_slow_calls},
-        {"unmarked-time", find_unmarked_time},
-        {"costliest-phase", find_costliest_phase},
-        {"near-memory-peak", find_near_memory_peak},
-        {"near-compute-peak", find_near_compute_peak},
-        {"low-hit-rate", find_low_hit_rate},
-        {"too-short", find_too_short},
+    static const struct topic_rule rules[] = {
+        {"repeated-builds", "Repeated builds", find_repeated_builds},
+        {"slow-builds", "Slow builds", find_slow_builds},
+        {"wait-after-launch", "A wait after every launch", find_wait_after_launch},
+        {"idle-device", "A starved device", find_idle_device},
+        {"slow-start", "A slow start", find_slow_start},
+        {"small-transfers", "Small transfers", find_small_transfers},
+        {"heavy-transfers", "Heavy transfers", find_heavy_transfers},
+        {"long-wait", "A long wait", find_long_wait},
+        {"cpu-shortage", "Too few CPUs", find_cpu_shortage},
+        {"slow-calls", "Slow calls", find_slow_calls},
+        {"unmarked-time", "Time outside the markers", find_unmarked_time},
+        {"costliest-phase", "The costliest phase", find_costliest_phase},
+        {"near-memory-peak", "At the memory peak", find_near_memory_peak},
+        {"near-compute-peak", "At the compute peak", find_near_compute_peak},
+        {"low-hit-rate", "A low hit rate", find_low_hit_rate},
+        {"too-short", "Too short to time", find_too_short},
     };
 
     /* A wrong result matters more than any time, so this one stays first. */
-    apply(report, "failing-calls", find_failing_calls);
+    apply(report, &(struct topic_rule){"failing-calls", "Failing calls", find_failing_calls});
     guint first = report->findings->len;
 
     for (size_t i = 0; i < G_N_ELEMENTS(rules); i++)
-        apply(report, rules[i].topic, rules[i].rule);
+        apply(report, &rules[i]);
     if (report->findings->len > first)
         g_qsort_with_data(&g_array_index(report->findings, struct finding, first),
                           (int)(report->findings->len - first), sizeof(struct finding),

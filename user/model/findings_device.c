@@ -98,6 +98,7 @@ struct builds {
     uint64_t needed; /* if every kernel that ran had a program of its own */
     guint kernels;   /* a variant counts as one */
     guint variants;
+    const struct row *longest;
     const char *endless; /* a kernel with more variants than are told apart */
 };
 
@@ -118,6 +119,7 @@ static struct builds count_builds(const struct report *report)
         if (operation->role != ROLE_BUILD)
             continue;
         g_hash_table_add(builders, (void *)operation);
+        builds.longest = builds.longest ?: row;
         builds.count += row->count;
         builds.total_ns += row->host.total_ns;
     }
@@ -153,6 +155,7 @@ void find_repeated_builds(const struct report *report, struct advice *advice)
                "the number of distinct kernels launched is %u. Build once and keep the program.",
                builds.kernels);
     advise_of_doubts(advice, report);
+    advice->evidence = builds.longest;
     advice->saving_ns = builds.total_ns - builds.total_ns / builds.count * builds.needed;
 }
 
@@ -180,6 +183,7 @@ void find_slow_builds(const struct report *report, struct advice *advice)
         return;
     advice->saving_ns =
         device ? within_reach_ns(device->whole.builds_ns, device, report) : MAX(builds.total_ns, 1);
+    advice->evidence = builds.longest;
     advise(advice, "%s build%s took %s", count_text(advice, builds.count),
            builds.count == 1 ? "" : "s", time_text(advice, builds.total_ns));
     if (device) {
@@ -195,7 +199,7 @@ void find_slow_builds(const struct report *report, struct advice *advice)
     }
     if (device && device->steady_commands >= FEW_COMMANDS &&
         percent_of(device->steady.builds_ns, device->whole.builds_ns) < 100 * SMALL_SHARE)
-        advise(advice, ". After the start-up the device was %.0f%% busy",
+        advise(advice, ". After the start-up the device was %.1f%% busy",
                percent_of(steady_busy_ns(device), steady_ns(device)));
     if (builds.variants >= MANY_VARIANTS)
         advise(advice, ". Many are variants of one kernel, so build several at a time, or keep "
@@ -286,7 +290,8 @@ static void advise_cause(struct advice *advice, const struct report *report,
 {
     const struct idle_cause *cause = main_cause(device, part);
 
-    advise(advice, " (%s). The largest cause, with %s%s, is %s", device->name,
+    advice->evidence = cause;
+    advise(advice, " The largest cause, with %s%s, is %s",
            cause->is_estimate ? "an estimated " : "", time_text(advice, part(cause)), cause->words);
     if ((cause->kind == IDLE_HOST_CODE || cause->kind == IDLE_START_UP) &&
         (cause->stack || cause->parent))
@@ -307,10 +312,10 @@ void find_idle_device(const struct report *report, struct advice *advice)
         return;
     advice->saving_ns = within_reach_ns(starved_ns(device), device, report);
     advice->out_of_ns = steady_ns(device);
-    advise(advice,
-           "The device was idle for %.0f%% of its %s of work, apart from start-up and builds",
-           floor(percent_of(starved_ns(device), steady_ns(device))),
-           time_text(advice, steady_ns(device)));
+    advise(advice, "The device%s%s%s was ", report->devices->len > 1 ? " (" : "",
+           report->devices->len > 1 ? device->name : "", report->devices->len > 1 ? ")" : "");
+    advise_idle_share(advice, device);
+    advise_idle_step(advice, device);
     advise_cause(advice, report, device, in_steady_state_ns);
     advise_of_overhead(advice, report);
 }
@@ -342,9 +347,32 @@ void find_slow_start(const struct report *report, struct advice *advice)
         (double)saving_ns < SLOW_START_SHARE * (double)report->duration_ns)
         return;
     advice->saving_ns = saving_ns;
-    advise(advice, "Apart from builds, the host took %s to prepare for the device's %s of work",
-           time_text(advice, own_ns), time_text(advice, steady_ns(device)));
+    advise(advice,
+           "Apart from builds, the host took %s to prepare for the device's %s of work (%s).",
+           time_text(advice, own_ns), time_text(advice, steady_ns(device)), device->name);
     advise_cause(advice, report, device, outside_steady_state_ns);
+}
+
+static bool may_wait(const struct row *row)
+{
+    return row->operation->role == ROLE_WAIT || row->operation->kind == KIND_TRANSFER;
+}
+
+static bool is_transfer(const struct row *row)
+{
+    return row->operation->kind == KIND_TRANSFER;
+}
+
+/* Of those that pass the test, the row with the most calls. */
+static const struct row *most_called(const struct report *report,
+                                     bool (*passes)(const struct row *))
+{
+    const struct row *best = NULL;
+
+    for (guint i = 0; i < report->rows->len; i++)
+        if (passes(row_at(report, i)) && (!best || row_at(report, i)->count > best->count))
+            best = row_at(report, i);
+    return best;
 }
 
 static uint64_t time_in_waits_ns(const struct report *report)
@@ -354,7 +382,7 @@ static uint64_t time_in_waits_ns(const struct report *report)
     for (guint i = 0; i < report->rows->len; i++) {
         const struct row *row = row_at(report, i);
 
-        if (row->operation->role == ROLE_WAIT || row->operation->kind == KIND_TRANSFER)
+        if (may_wait(row))
             ns += row->host.total_ns;
     }
     return ns;
@@ -372,6 +400,7 @@ void find_wait_after_launch(const struct report *report, struct advice *advice)
             MOST_LAUNCHES * (double)(patterns->launches + report->lost.events) ||
         (!device && (double)time_in_waits_ns(report) < SMALL_SHARE * (double)report->duration_ns))
         return;
+    advice->evidence = most_called(report, may_wait);
     advise(advice,
            "The host waits after every launch (%s of %s), so it never overlaps with the device. "
            "Queue several launches and wait once.",
@@ -401,6 +430,7 @@ void find_small_transfers(const struct report *report, struct advice *advice)
     g_autofree char *mean =
         text_bytes((double)patterns->small_bytes / (double)patterns->small_transfers);
 
+    advice->evidence = most_called(report, is_transfer);
     advise(advice,
            "Many small transfers: %s of %s are under 64 KiB (%s on average), where the fixed cost "
            "of a call outweighs the copy. Batch them into fewer, larger ones.",
@@ -440,6 +470,7 @@ void find_heavy_transfers(const struct report *report, struct advice *advice)
         (saving_found(report, "small-transfers") &&
          2 * report->patterns.small_device_ns > device->steady.transfers_ns))
         return;
+    advice->evidence = largest;
     advice->saving_ns = device->steady.transfers_ns;
     advice->out_of_ns = steady_ns(device);
     advise(advice,

@@ -50,6 +50,7 @@ void find_low_hit_rate(const struct report *report, struct advice *advice)
     }
     if (!worst)
         return;
+    advice->evidence = worst;
     advise(advice,
            "Cache %s has a hit rate of %.1f%% (%s of %s lookups%s). Make it larger, or check its "
            "keys and what it evicts.",
@@ -83,6 +84,7 @@ void find_near_memory_peak(const struct report *report, struct advice *advice)
 
     if (!row)
         return;
+    advice->evidence = row;
     bool is_above = row->rates.share_of_peak_gbps > BEYOND_PEAK;
 
     advise(advice, "%s is %s the device's memory peak: %.1f GB/s, %.0f%% of it. %s", row->title,
@@ -100,6 +102,7 @@ void find_near_compute_peak(const struct report *report, struct advice *advice)
 
     if (!row)
         return;
+    advice->evidence = row;
     bool is_above = row->rates.share_of_peak_gflops > BEYOND_PEAK;
 
     advise(advice, "%s is %s the device's compute peak: %.1f GFLOP/s, %.0f%% of it. %s", row->title,
@@ -122,6 +125,7 @@ void find_failing_calls(const struct report *report, struct advice *advice)
 
     if (!row)
         return;
+    advice->evidence = row;
     advise(advice, "GPU calls are failing: %s failed %s of %s times%s", row->title,
            count_text(advice, row->errors), count_text(advice, row->count),
            row->partial ? " while it had probes" : "");
@@ -150,6 +154,7 @@ void find_too_short(const struct report *report, struct advice *advice)
 
     if (!row)
         return;
+    advice->evidence = row;
     advise(advice,
            "%s is too short to time well: much of its median of %s is the probes' own cost. %s; "
            "for its time, trace its caller or %s.",

@@ -4,6 +4,7 @@
 #include "base/each.h"
 #include "event/pytorch.h"
 #include "model/slow_calls.h"
+#include "model/stack_places.h"
 
 #define CLEAR_LEAD 1.2
 #define PROBES_DOMINATE 0.5
@@ -63,6 +64,33 @@ static bool may_concern_device(const struct wait *wait, const struct report *rep
     return wait->total_ns <= api_ns;
 }
 
+static const struct thread_use *use_of_main_thread(const struct report *report)
+{
+    for (guint i = 0; i < report->threads->len; i++) {
+        const struct thread_use *use = &g_array_index(report->threads, struct thread_use, i);
+
+        if (use->tid == report->main_thread.tid && use->process == report->main_thread.process)
+            return use;
+    }
+    return NULL;
+}
+
+/* The report's wait that the main thread's is a part of; failing that, the thread. */
+static const void *evidence_of_long_wait(const struct report *report)
+{
+    const struct main_thread *thread = &report->main_thread;
+
+    for (guint i = 0; i < report->waits->len; i++) {
+        const struct wait *wait = &g_array_index(report->waits, struct wait, i);
+
+        if (wait->reason == thread->wait.reason && (!wait->tid || wait->tid == thread->tid) &&
+            stack_place(report->catalog, wait->stack) ==
+                stack_place(report->catalog, thread->wait.stack))
+            return wait;
+    }
+    return use_of_main_thread(report);
+}
+
 void find_long_wait(const struct report *report, struct advice *advice)
 {
     const struct main_thread *thread = &report->main_thread;
@@ -74,6 +102,7 @@ void find_long_wait(const struct report *report, struct advice *advice)
     advise(advice, " was ");
     advise_wait(advice, report, &thread->wait);
     advise(advice, ". %s", remedy_for(thread->wait.reason));
+    advice->evidence = evidence_of_long_wait(report);
     advice->saving_ns = thread->wait.total_ns;
     advice->out_of_ns = advice->seen_ns = report->watched_ns;
 }
@@ -97,6 +126,7 @@ void find_cpu_shortage(const struct report *report, struct advice *advice)
         advise(advice, ", and all threads did for %.0f%% of the time in which they could have run",
                percent_of(all->runnable_ns, all->runnable_ns + all->cpu_ns));
     advise(advice, ". Give the program more CPUs or a higher quota, or run less beside it.");
+    advice->evidence = worst;
     advice->saving_ns = worst->split.runnable_ns;
     advice->out_of_ns = advice->seen_ns = report->watched_ns;
 }
@@ -171,6 +201,7 @@ void find_slow_calls(const struct report *report, struct advice *advice)
         return;
     g_autofree char *difference = call_difference(slowest);
 
+    advice->evidence = slowest;
     advice->out_of_ns = 0;
     for (guint i = 0; i < report->rows->len; i++) {
         if (row_at(report, i)->operation_id != slowest->operation)
@@ -239,6 +270,7 @@ void find_unmarked_time(const struct report *report, struct advice *advice)
            percent_of(outside_ns, thread->span_ns), time_text(advice, thread->span_ns),
            report->threads->len ? "Unless it waits for work there, see its waits and samples."
                                 : "Add --wall to see whether it computes or waits there.");
+    advice->evidence = use_of_main_thread(report);
     advice->saving_ns = outside_ns;
 }
 
@@ -247,6 +279,7 @@ struct phase_sums {
     uint64_t total_ns;
     uint64_t self_ns;
     uint64_t blocked_ns;
+    const struct row *largest;
     bool is_partial;
 };
 
@@ -260,6 +293,7 @@ static struct phase_sums sums_of(const struct report *report, const struct opera
         sums.is_partial |= row->partial && row->operation->kind == KIND_MARKER;
         if (row->operation != marker)
             continue;
+        sums.largest = sums.largest ?: row;
         sums.total_ns += row->host.total_ns;
         sums.self_ns += row->self_ns;
         sums.blocked_ns += row->split.blocked_ns;
@@ -302,5 +336,6 @@ void find_costliest_phase(const struct report *report, struct advice *advice)
            sums.is_partial
                ? " Some markers lacked their probes for a while, so another may be costlier."
                : " Of the phases, optimise it first.");
+    advice->evidence = sums.largest;
     advice->saving_ns = most_ns;
 }

@@ -24,6 +24,11 @@ static struct bucket bucket_in(uint64_t slot)
     return (struct bucket){low, low + ((UINT64_C(1) << shift) - 1), slot & COUNT_MASK};
 }
 
+uint64_t histogram_floor(uint64_t value)
+{
+    return bucket_in((uint64_t)bucket_number(value) << COUNT_BITS).low;
+}
+
 /* Where the bucket is, or where it would go. */
 static uint64_t *slot_of(const struct histogram *histogram, uint32_t number)
 {

@@ -24,6 +24,8 @@ void histogram_add(struct histogram *histogram, uint64_t value);
 void histogram_merge(struct histogram *into, const struct histogram *from);
 void histogram_clear(struct histogram *histogram);
 
+/* Where the bucket of that value begins. */
+uint64_t histogram_floor(uint64_t value);
 /* The buckets in use (struct bucket), lowest first. */
 GArray *histogram_buckets(const struct histogram *histogram);
 /* The bucket of the value of that rank, from 1 to histogram.count. */

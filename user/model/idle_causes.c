@@ -297,13 +297,13 @@ GArray *idle_causes_list(const struct idle_causes *causes, enum run_part steady,
         const struct idle_place *place = &tally->place;
 
         if (tally->ns[PART_WHOLE])
-            g_array_append_vals(list,
-                                &(struct idle_cause){place->kind, words_of(place, report->catalog),
-                                                     place->stack, place->parent, place->reason,
-                                                     place->is_estimate, place->may_hold_waits,
-                                                     tally->ns[PART_WHOLE],
-                                                     MIN(tally->ns[steady], tally->ns[PART_WHOLE])},
-                                1);
+            g_array_append_vals(
+                list,
+                &(struct idle_cause){
+                    place->kind, words_of(place, report->catalog), place->stack, place->parent,
+                    place->reason, place->is_estimate, place->may_hold_waits, tally->ns[PART_WHOLE],
+                    MIN(tally->ns[steady], tally->ns[PART_WHOLE]), place->operation, NULL},
+                1);
     }
     g_array_sort(list, largest_cause_first);
     keyed_table_clear(&divided);

@@ -83,6 +83,17 @@ static struct stack_owner thread_owner(struct measurements *measurements, const 
     return weights_owner(&measurements->weights, event->process, splits & SPLIT_PROCESS);
 }
 
+/* A total does not say when its calls began, nor a drop when its probes were placed. */
+static void widen_span(struct probed_span *span, const struct run_clock *clock,
+                       const struct event *event)
+{
+    uint64_t at_ns = run_clock_place(clock, event->time_ns);
+    bool is_call = event->type == EVENT_CALL;
+
+    span->from_ns = !is_call ? 0 : span->to_ns ? MIN(span->from_ns, at_ns) : at_ns;
+    span->to_ns = MAX(span->to_ns, at_ns + (is_call ? event->call.duration_ns : 0) + 1);
+}
+
 /* Adds calls to the two views that show where they were made: the tree and the stacks. */
 static void add_to_places(struct measurements *measurements, const struct event *event,
                           const struct tally *tally, const struct total_event *calls,
@@ -92,6 +103,7 @@ static void add_to_places(struct measurements *measurements, const struct event 
     struct stack_weight *stack = stack_of(measurements, event, tally);
     struct operation_state *state = state_of(measurements, event->operation);
 
+    widen_span(&state->probed, measurements->clock, event);
     state->work_flags |= call_work_flags(calls->flags);
     state->has_sampled_stacks |= call_has_sampled_stack(calls->flags);
     stack->calls += new_calls;
@@ -523,6 +535,11 @@ bool measurements_add(struct measurements *measurements, const struct event *eve
     case EVENT_PROBE_COST:
         state_of(measurements, event->operation)->has_probe_cost = true;
         probe_cost_add(&state_of(measurements, event->operation)->probe_cost, &event->probe_cost);
+        break;
+    case EVENT_DROPPED:
+        if (state_of(measurements, event->operation)->probed.to_ns)
+            widen_span(&state_of(measurements, event->operation)->probed, measurements->clock,
+                       event);
         break;
     case EVENT_OVERHEAD:
         measurements->overhead.probes_ns += event->overhead.probes_ns;

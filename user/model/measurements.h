@@ -12,6 +12,12 @@
 #include "model/warmup.h"
 #include "model/weights.h"
 
+/* On the run clock's axis. */
+struct probed_span {
+    uint64_t from_ns;
+    uint64_t to_ns; /* 0 while it is empty */
+};
+
 /* What holds for an operation across its rows. */
 struct operation_state {
     uint64_t calls;       /* also those that --warmup and --iterations left out */
@@ -20,6 +26,7 @@ struct operation_state {
     bool has_sampled_stacks;
     bool has_estimated_splits;
     bool has_probe_cost;
+    struct probed_span probed; /* it holds all of its calls */
     struct probe_cost_event probe_cost;
     struct split_bands *splits; /* NULL until a call has one */
 };
@@ -58,6 +65,9 @@ void measurements_free(struct measurements *measurements);
 
 /* Returns what model_add does. */
 bool measurements_add(struct measurements *measurements, const struct event *event);
+
+/* From the start if the operation was called before its probes went; else from its first call. */
+struct probed_span measurements_probed(const struct measurements *measurements, uint32_t operation);
 
 struct progress measurements_progress(const struct measurements *measurements);
 

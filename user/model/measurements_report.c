@@ -72,6 +72,11 @@ static const struct operation_state *find_state(const struct measurements *measu
                : &none;
 }
 
+struct probed_span measurements_probed(const struct measurements *measurements, uint32_t operation)
+{
+    return find_state(measurements, operation)->probed;
+}
+
 static void report_slowest_calls(const struct measurements *measurements, struct report *report)
 {
     for (unsigned i = 0; i < measurements->slowest.count; i++) {

@@ -2,12 +2,13 @@
 #include "model/model.h"
 
 #include "base/text.h"
+#include "model/answer.h"
+#include "model/idle_steps.h"
 #include "model/measurements.h"
 #include "model/memory.h"
+#include "model/partial.h"
 #include "model/report.h"
 #include "model/shown.h"
-
-#include <math.h>
 
 #define NAMED_THREADS_MAX 65536U
 
@@ -30,6 +31,7 @@ struct model {
     struct model_options options;
     struct measurements *measurements;
     struct memory memory;
+    uint64_t memory_seen_ns[MEMORY_SPACE_COUNT]; /* the last change, on the run clock's axis */
 
     struct run_clock clock;
     bool has_stopped;
@@ -115,6 +117,8 @@ static void start(struct model *model, const struct event *event)
 
 static void note_memory_level(struct model *model, enum memory_space space, uint64_t time_ns)
 {
+    model->memory_seen_ns[space] =
+        MAX(model->memory_seen_ns[space], run_clock_place(&model->clock, time_ns));
     if (model->memory.use[space].is_measured)
         history_set_level(&model->measurements->history, space, model->memory.use[space].live_bytes,
                           run_clock_place(&model->clock, time_ns));
@@ -134,8 +138,10 @@ static void reset(struct model *model, const struct event *event)
     model->reset_ns = event->time_ns;
     note_tracing(model);
     memory_reset(&model->memory);
-    for (int space = 0; space < MEMORY_SPACE_COUNT; space++)
+    for (int space = 0; space < MEMORY_SPACE_COUNT; space++) {
+        model->memory_seen_ns[space] = 0;
         note_memory_level(model, space, event->time_ns);
+    }
 }
 
 static bool began_before_reset(const struct model *model, const struct event *event)
@@ -266,6 +272,29 @@ static void report_times(const struct model *model, uint64_t now_ns, struct repo
     report->paused_ns = model->paused_ns + (model->is_paused ? open_ns : 0);
 }
 
+/* The traced time in it, which leaves out pauses and the time between merged runs. */
+static uint64_t traced_within(const struct model *model, struct probed_span span)
+{
+    bool is_open = !model->has_stopped && !model->is_paused;
+    uint64_t open_ns = span.to_ns - MIN(span.to_ns, MAX(span.from_ns, model->since_ns));
+
+    return coverage_within(&model->traced, span.from_ns, span.to_ns) + (is_open ? open_ns : 0);
+}
+
+static void report_dropped(const struct model *model, struct report *report)
+{
+    for (guint i = 0; i < model->dropped.entries->len; i++) {
+        uint32_t id = id_at(&model->dropped, i);
+
+        partial_add(report, catalog_operation(model->catalog, id),
+                    traced_within(model, measurements_probed(model->measurements, id)));
+    }
+    for (int space = 0; space < MEMORY_SPACE_COUNT; space++)
+        partial_cover_memory(
+            report, &report->memory[space],
+            traced_within(model, (struct probed_span){0, model->memory_seen_ns[space]}));
+}
+
 /* Those about limits come later, with their counts. */
 static void report_warnings(const struct model *model, struct report *report)
 {
@@ -330,12 +359,7 @@ static void annotate_rows(const struct model *model, struct report *report)
     for (guint i = 0; i < report->rows->len; i++) {
         struct row *row = report->rows->pdata[i];
 
-        row->partial = keyed_table_find(&model->dropped, &(struct key){{row->operation_id}});
-        row->heap.is_partial = report->memory[MEMORY_HEAP].is_partial;
         row->thread = thread_name(model, row->process_id, row->tid);
-        /* Its calls were counted for only a part of the run, so the rate would be false. */
-        if (row->partial)
-            row->ops_per_second = NAN;
     }
 }
 
@@ -358,10 +382,7 @@ struct report *model_report(const struct model *model, uint64_t now_ns, enum rep
         g_array_append_vals(report->processes, &(uint32_t){id_at(&model->processes, i)}, 1);
     for (int space = 0; space < MEMORY_SPACE_COUNT; space++)
         report->memory[space] = model->memory.use[space];
-    report->dropped_operations = model->dropped.entries->len;
-    for (guint i = 0; i < model->dropped.entries->len; i++)
-        report->has_partial_commands |=
-            is_command(catalog_operation(model->catalog, id_at(&model->dropped, i)));
+    report_dropped(model, report);
     report->has_unseen_work = model->has_unseen_work;
     report_warnings(model, report);
     measurements_report(model->measurements, model->peaks, scope, report);
@@ -369,12 +390,15 @@ struct report *model_report(const struct model *model, uint64_t now_ns, enum rep
     report_show_stacks(report);
     report_limits(model, report);
     annotate_rows(model, report);
+    partial_report(report);
     annotate_threads(model, report);
     hot_functions_report(report);
     summary_report(report);
     if (scope == REPORT_WHOLE) {
         origins_report(report);
+        idle_steps_report(report);
         findings_report(report);
+        answer_report(report);
     }
     return report;
 }

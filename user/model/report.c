@@ -123,6 +123,7 @@ struct report *report_new(const struct catalog *catalog, const struct model_opti
         .rows = g_ptr_array_new_with_free_func(free_row),
         .variant_titles = g_hash_table_new_full(NULL, NULL, NULL, g_free),
         .probe_weights = g_hash_table_new(NULL, NULL),
+        .partialities = g_hash_table_new_full(NULL, NULL, NULL, g_free),
         .summary.bottlenecks = g_ptr_array_new(),
         .intervals = array_of(sizeof(struct interval), NULL),
         .devices = array_of(sizeof(struct device_use), clear_device),
@@ -167,6 +168,9 @@ void report_free(struct report *report)
     g_ptr_array_unref(report->rows);
     g_hash_table_unref(report->variant_titles);
     g_hash_table_unref(report->probe_weights);
+    g_hash_table_unref(report->partialities);
+    g_free(report->answer.headline);
+    g_free(report->answer.text);
     g_ptr_array_unref(report->warnings);
     g_ptr_array_unref(report->summary.bottlenecks);
     stats_clear(&report->summary.all);
@@ -285,7 +289,8 @@ char *report_losses(const struct report *report)
     list_loss(list, report->lost.stacks, "stack was", "stacks were", "lost");
     list_loss(list, report->lost.cut_stacks, "stack was", "stacks were", "cut short");
     list_loss(list, report->dropped_operations, "operation is", "operations are",
-              "partial (without probes for some of the run)");
+              "partial (without probes for some of the run, in which any calls count as their "
+              "callers' self time)");
     return g_string_free(list, !list->len);
 }
 

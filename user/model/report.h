@@ -48,7 +48,8 @@ struct counter {
 
 struct memory_use {
     bool is_measured;
-    bool is_partial; /* a warning says what it misses */
+    bool is_partial;      /* a warning says what it misses */
+    double covered_share; /* only in a report; as in struct partiality */
     uint64_t allocations;
     uint64_t allocated_bytes;
     uint64_t live_bytes;
@@ -136,6 +137,15 @@ struct rates {
     double flops_per_byte;
     double share_of_peak_gbps; /* 0 to 1, of what `peak` measured on the device */
     double share_of_peak_gflops;
+    double peak_gbps; /* those peaks */
+    double peak_gflops;
+    const char *peak_device; /* NULL without them */
+};
+
+/* What dropped probes did to an operation; see model/partial.h. */
+struct partiality {
+    double covered_share;    /* the most of the run that its figures cover; NAN if they are whole */
+    bool self_holds_partial; /* it called a partial one, whose untraced calls pass for its own */
 };
 
 /* Which host time is mostly probe cost. */
@@ -190,6 +200,7 @@ struct row {
     struct origin origin;
     bool is_remainder; /* the calls that came after the limit on split rows */
 
+    struct partiality partiality;
     bool partial;
     bool has_sampled_stacks;  /* its callers' shares are estimates */
     bool is_origin_estimated; /* so is the row, even if its stacks showed no origin */
@@ -290,6 +301,14 @@ struct idle_cause {
     bool may_hold_waits; /* the thread's waits were not known for all of that time */
     uint64_t total_ns;
     uint64_t steady_ns; /* the part of that in the steady state */
+    uint32_t operation; /* that `words` names, or 0 */
+    const char *step;   /* NULL if not known; see model/idle_steps.h */
+};
+
+struct idle_step {
+    const char *name; /* NULL if none stands out */
+    uint64_t steady_ns;
+    bool is_estimate;
 };
 
 /* The four add up to the time that they split. */
@@ -304,6 +323,11 @@ struct device_split {
 static inline uint64_t device_split_total_ns(const struct device_split *split)
 {
     return split->kernels_ns + split->transfers_ns + split->builds_ns + split->idle_ns;
+}
+
+static inline uint64_t device_split_idle_ns(const struct device_split *split)
+{
+    return split->builds_ns + split->idle_ns;
 }
 
 struct device_use {
@@ -323,6 +347,7 @@ struct device_use {
     uint64_t start_up_ns; /* when the steady state began */
     uint64_t steady_commands;
     char *verdict;
+    struct idle_step step; /* that kept it idle for longest in the steady state */
 };
 
 #define SMALL_TRANSFER_BYTES 65536U
@@ -348,7 +373,8 @@ struct cache {
     uint64_t misses;
     uint64_t evictions;
     bool counts_evictions;
-    double hit_rate; /* 0 to 1 */
+    double hit_rate;      /* 0 to 1 */
+    double covered_share; /* as in struct partiality */
 };
 
 /* An operation at one place among the traced operations around it. */
@@ -408,6 +434,17 @@ struct finding {
     const char *topic;  /* a fixed word such as "small-transfers" */
     char *text;         /* the evidence, then what to try, then the saving */
     uint64_t saving_ns; /* the most that it could save; 0 if unknown, or no matter of time */
+    const char *title;  /* the topic in plain words */
+    /* An item of the report: a row, device, idle cause, cache, thread, wait, slowest call or hot
+     * function. It may be NULL. */
+    const void *evidence;
+};
+
+/* See model/answer.h. */
+struct answer {
+    char *headline;
+    char *text;
+    const void *evidence; /* as in a finding */
 };
 
 struct passed_limit {
@@ -428,6 +465,7 @@ struct report {
     GPtrArray *rows;            /* struct row, by row_time_ns(), largest first */
     GHashTable *variant_titles; /* see report_operation_title */
     GHashTable *probe_weights;  /* see report_probe_weight */
+    GHashTable *partialities;   /* see partiality_of */
     struct summary summary;
 
     struct bandwidth bandwidth[DIRECTION_COUNT]; /* [DIRECTION_NONE] is the total */
@@ -461,6 +499,7 @@ struct report {
     uint64_t idle_ns; /* in the idle ones */
 
     struct main_thread main_thread;
+    struct answer answer;
     GArray *findings;    /* struct finding */
     GPtrArray *warnings; /* char */
     GArray *limits;      /* struct passed_limit; each has a warning too */

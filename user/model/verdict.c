@@ -5,6 +5,7 @@
 
 /* The steady state gets its own sentence if it leaves out this much of the run. */
 #define NOTABLE_SHARE 0.05
+#define LEAST_PERCENT 0.05
 
 /* A stop is this tool's doing, or the user's, and never the program's. */
 enum device_bound idle_cause_bound(const struct idle_cause *cause)
@@ -66,7 +67,7 @@ static enum device_bound bound_of(const struct device_use *use, bool is_steady)
 }
 
 /* A few brief commands in a long run say nothing of what a longer run would be bound by. */
-static bool steady_state_decides(const struct device_use *use)
+bool steady_state_decides(const struct device_use *use)
 {
     uint64_t whole_ns = device_split_total_ns(&use->whole);
     uint64_t steady_ns = device_split_total_ns(&use->steady);
@@ -76,18 +77,29 @@ static bool steady_state_decides(const struct device_use *use)
             (double)steady_ns >= NOTABLE_SHARE * (double)whole_ns);
 }
 
+bool steady_state_differs(const struct device_use *use)
+{
+    double steady_ns = (double)device_split_total_ns(&use->steady);
+
+    return steady_ns > 0 &&
+           steady_ns < (1 - NOTABLE_SHARE) * (double)device_split_total_ns(&use->whole);
+}
+
+/* Builds are a part of the idle time, so that each stretch has one idle share. */
 static void append_split(GString *text, const struct device_split *split)
 {
     double percent_ns = (double)device_split_total_ns(split) / 100;
+    double builds = ratio((double)split->builds_ns, percent_ns);
 
-    g_string_append_printf(
-        text, "kernels %.1f%%, transfers %.1f%%, builds %.1f%%, otherwise idle %.1f%%",
-        ratio((double)split->kernels_ns, percent_ns),
-        ratio((double)split->transfers_ns, percent_ns), ratio((double)split->builds_ns, percent_ns),
-        ratio((double)split->idle_ns, percent_ns));
+    g_string_append_printf(text, "kernels %.1f%%, transfers %.1f%%, idle %.1f%%",
+                           ratio((double)split->kernels_ns, percent_ns),
+                           ratio((double)split->transfers_ns, percent_ns),
+                           ratio((double)device_split_idle_ns(split), percent_ns));
+    if (builds >= LEAST_PERCENT)
+        g_string_append_printf(text, " (%.1f%% for builds)", builds);
 }
 
-static const char *bound_words(enum device_bound bound)
+const char *device_bound_words(enum device_bound bound)
 {
     return bound == BOUND_HOST ? "the host" : device_bound_name(bound) ?: "something unknown";
 }
@@ -98,10 +110,9 @@ static char *verdict_of(const struct device_use *use)
     g_autofree char *start_up = text_duration((double)use->start_up_ns);
     g_autofree char *steady = text_duration(steady_ns);
     GString *text = g_string_new(NULL);
-    bool has_start_up = steady_ns > 0 && steady_ns < (1 - NOTABLE_SHARE) *
-                                                         (double)device_split_total_ns(&use->whole);
+    bool has_start_up = steady_state_differs(use);
 
-    g_string_printf(text, "Bound by %s%s. The run: ", bound_words(use->whole.bound_by),
+    g_string_printf(text, "Bound by %s%s. The run: ", device_bound_words(use->whole.bound_by),
                     has_start_up && use->whole.bound_by != bound_of(use, false) ? " while at work"
                                                                                 : "");
     append_split(text, &use->whole);
@@ -109,7 +120,7 @@ static char *verdict_of(const struct device_use *use)
         g_string_append_printf(text, ". The %s of work after %s of start-up: ", steady, start_up);
         append_split(text, &use->steady);
         if (use->steady.bound_by != use->whole.bound_by)
-            g_string_append_printf(text, ", bound by %s", bound_words(use->steady.bound_by));
+            g_string_append_printf(text, ", bound by %s", device_bound_words(use->steady.bound_by));
     }
     return g_string_free(g_string_append_c(text, '.'), FALSE);
 }

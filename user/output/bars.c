@@ -1,27 +1,10 @@
 /*
- * The scale is linear within each power of two, as the histogram's is, and a bar takes a power of
- * two of its steps. So no bucket is split, and no bar is tall merely for holding more buckets.
+ * Bars span equal ratios, as nearly as the histogram's buckets allow. No bucket is split, so the
+ * counts are exact, and a picture makes up for the rest by each bar's own width.
  */
 #include "output/bars.h"
 
 #include <math.h>
-
-#define FINEST_STEP (1.0 / 64)
-
-static double position_of(uint64_t ns)
-{
-    int exponent = 0;
-    double fraction = frexp((double)ns, &exponent);
-
-    return ns ? exponent + 2 * fraction - 1 : 0;
-}
-
-static double ns_at(double position)
-{
-    double whole = floor(position);
-
-    return position < 1 ? position : ldexp(1 + position - whole, (int)whole - 1);
-}
 
 GArray *histogram_bars(const struct histogram *histogram, unsigned most)
 {
@@ -30,20 +13,23 @@ GArray *histogram_bars(const struct histogram *histogram, unsigned most)
 
     if (!buckets->len)
         return bars;
-    double lowest = position_of(g_array_index(buckets, struct bucket, 0).low);
-    double highest = position_of(g_array_index(buckets, struct bucket, buckets->len - 1).low);
-    double step = FINEST_STEP;
+    const struct bucket *all = (const struct bucket *)buckets->data;
+    double from_ns = (double)all[0].low;
+    double lowest = fmax(from_ns, 1);
+    double end_ns = (double)all[buckets->len - 1].high + 1;
+    guint next = 0;
 
-    while (floor(highest / step) - floor(lowest / step) >= most)
-        step *= 2;
-    int first = (int)(lowest / step);
-    for (int i = first; i <= (int)(highest / step); i++)
-        g_array_append_vals(bars, &(struct bar){ns_at(i * step), ns_at((i + 1) * step), 0}, 1);
-    for (guint i = 0; i < buckets->len; i++) {
-        const struct bucket *bucket = &g_array_index(buckets, struct bucket, i);
+    for (unsigned i = 1; i <= most; i++) {
+        double even_ns = fmin(lowest * pow(end_ns / lowest, (double)i / most), 0x1p63);
+        struct bar bar = {from_ns, i < most ? (double)histogram_floor((uint64_t)even_ns) : end_ns,
+                          0};
 
-        g_array_index(bars, struct bar, (int)(position_of(bucket->low) / step) - first).count +=
-            bucket->count;
+        if (bar.to_ns <= from_ns)
+            continue;
+        for (; next < buckets->len && (double)all[next].low < bar.to_ns; next++)
+            bar.count += all[next].count;
+        g_array_append_val(bars, bar);
+        from_ns = bar.to_ns;
     }
     return bars;
 }

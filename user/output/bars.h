@@ -9,5 +9,5 @@ struct bar {
     uint64_t count;
 };
 
-/* At most `most` (2 or more) adjacent bars (struct bar), on a roughly logarithmic scale. */
+/* At most `most` (2 or more) adjacent bars (struct bar), of nearly equal ratios. */
 GArray *histogram_bars(const struct histogram *histogram, unsigned most);

@@ -1,6 +1,8 @@
 #include "output/columns.h"
 
 #include "base/text.h"
+#include "model/partial.h"
+#include "model/verdict.h"
 #include "model/work.h"
 
 #include <math.h>
@@ -111,7 +113,8 @@ struct column_value column_get(enum table table, const char *key, const struct r
 
 char *row_caveats(const struct row *row)
 {
-    GString *list = g_string_new(row->partial ? "partial" : "");
+    g_autofree char *partial = partial_words(row->partiality.covered_share);
+    GString *list = g_string_new(partial);
     uint64_t succeeded = row->count - MIN(row->count, row->errors);
 
     list_count(list, ", ", row->errors, "failed");
@@ -132,6 +135,8 @@ char *row_caveats(const struct row *row)
         list_count(list, ", ", row->host.count - row->split_count, "without a split");
     if (row->is_origin_estimated)
         list_text(list, ", ", "estimated from sampled stacks");
+    if (row->partiality.self_holds_partial)
+        list_text(list, ", ", SELF_HOLDS_PARTIAL);
     if (row->probe_weight)
         list_text(list, ", ", probe_weight_words(row->probe_weight));
     return g_string_free(list, !list->len);

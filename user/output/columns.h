@@ -79,5 +79,5 @@ const struct column *column_find(enum table table, const char *key);
 struct column_value column_get(enum table table, const char *key, const struct report *report,
                                const void *item);
 
-/* What qualifies the row's figures, such as "partial, 3 unfinished"; NULL if nothing does. */
+/* What qualifies the row's figures, such as "2 failed, 3 unfinished"; NULL if nothing does. */
 char *row_caveats(const struct row *row);

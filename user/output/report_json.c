@@ -3,6 +3,7 @@
 
 #include "model/plumbing.h"
 #include "model/slow_calls.h"
+#include "output/evidence.h"
 
 #define SCHEMA 1
 
@@ -218,9 +219,12 @@ static void write_processes(struct json *json, const struct report *report)
     json_array_end(json);
 }
 
-static void write_summary(struct json *json, const struct summary *summary)
+static void write_summary(struct json *json, const struct report *report)
 {
+    const struct summary *summary = &report->summary;
+
     json_object(json, "summary");
+    json_bool(json, "partial", report->dropped_operations);
     json_count(json, "total_operations", summary->total_operations);
     json_number(json, "ops_per_second", summary->ops_per_second);
     json_count(json, "slow_operations", summary->slow_operations);
@@ -316,8 +320,21 @@ static void write_cpu(const struct report_writing *out)
     json_object_end(out->json);
 }
 
+static void write_evidence(struct json *json, const char *key, const struct report *report,
+                           const void *item)
+{
+    g_autofree char *pointer = evidence_pointer(report, item);
+
+    json_text(json, key, pointer);
+}
+
 static void write_remarks(struct json *json, const struct report *report)
 {
+    json_object(json, "answer");
+    json_text(json, "headline", report->answer.headline);
+    json_text(json, "text", report->answer.text);
+    write_evidence(json, "evidence", report, report->answer.evidence);
+    json_object_end(json);
     json_array(json, "findings");
     for (guint i = 0; i < report->findings->len; i++)
         json_text(json, NULL, g_array_index(report->findings, struct finding, i).text);
@@ -332,6 +349,11 @@ static void write_remarks(struct json *json, const struct report *report)
 
         json_count_if(json, NULL, saving_ns, saving_ns);
     }
+    json_array_end(json);
+    json_array(json, "finding_evidence");
+    for (guint i = 0; i < report->findings->len; i++)
+        write_evidence(json, NULL, report,
+                       g_array_index(report->findings, struct finding, i).evidence);
     json_array_end(json);
     json_texts(json, "warnings", (char **)report->warnings->pdata, report->warnings->len);
     json_object(json, "limits");
@@ -368,7 +390,7 @@ void report_json(struct json *json, const char *key, const struct report *report
     json_number(json, "probe_per_call_ns", report->probe_per_call_ns);
     write_processes(json, report);
     write_rows(out);
-    write_summary(json, &report->summary);
+    write_summary(json, report);
     write_bandwidth(out);
     write_devices(out);
     json_object(json, "memory");

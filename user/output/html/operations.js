@@ -7,8 +7,40 @@ const DEVICE_COLOR = "var(--device)";
 const timesOf = (row) => row.device ?? row.host;
 const colorOf = (row) => (row.device ? DEVICE_COLOR : HOST_COLOR);
 const strong = (text) => element("b", {}, text);
-const withCaveat = (name, caveat) => [name, caveat && element("span", { class: "caveat" }, caveat)];
+const caveat = (text) => text && element("span", { class: "caveat" }, text);
+const withCaveat = (name, text) => [shortened(name), caveat(text)];
+const joined = (...texts) => texts.filter(Boolean).join(", ");
 const showClock = (clock) => (clock === "runtime" ? "device (runtime)" : clock);
+
+// As in partial.c.
+function partialWords({ covered_share }) {
+  if (covered_share == null) return null;
+  const percent = Math.max(Math.ceil(1000 * covered_share - 1e-6), 1) / 10;
+  const part = percent < 100 ? `at most ${percent.toFixed(1)}%` : "an unknown part";
+  return `partial: covers ${part} of the run`;
+}
+
+// For a whole section. `group` is a key of DATA.partial.
+const partialNote = (group, what = "These figures are") =>
+  DATA.partial[group] && element("p", { class: "hint partial" }, `${what} ${DATA.partial[group]}.`);
+const withNote = (node, note) => node && fill(node, {}, [note]);
+
+// A sum over a partial row is a lower bound, and the self time of its caller an upper one.
+const atLeastIfPartial = (format) => (value, row) =>
+  (value != null && row.covered_share != null ? "≥ " : "") + format(value);
+
+function showSelf(ns, row) {
+  if (ns == null || !row.self_includes_partial) return atLeastIfPartial(show.time)(ns, row);
+  return (row.covered_share == null ? "≤ " : "≈ ") + show.time(ns);
+}
+
+const rateCaveats = (row) =>
+  joined(
+    partialWords(row),
+    row.time_caveat && `time ${row.time_caveat}`,
+    row.device?.count < row.count - row.errors &&
+      `rates of ${show.count(row.device.count)} of its ${show.calls(row.count)}`,
+  );
 
 function showGbps(gbps, { gbps: measured }) {
   return (gbps != null && measured == null ? "≥ " : "") + show.number(gbps);
@@ -42,8 +74,10 @@ function histogramPanel(title, row, group, color) {
 }
 
 // The row's line says these already. Every other column appears when it is unfolded.
-const IN_THE_LINE =
-  /^(name|kind|clock|count|bytes|known_gbps|gflop|device_share|time_caveat|mostly_probe_cost.*)$/;
+const IN_THE_LINE = new RegExp(
+  "^(name|kind|clock|count|bytes|known_gbps|gflop|device_share|time_caveat|mostly_probe_cost.*|" +
+    "partial|covered_share|self_includes_partial)$",
+);
 
 function operationDetails(row) {
   const fact = (declared) => {
@@ -65,26 +99,29 @@ function operationDetails(row) {
 function operationsSection({ operations }) {
   if (!operations.length) return null;
   const longest = operations.reduce((most, row) => Math.max(most, timesOf(row).total_ns), 1);
-  const name = (title, { caveats }) => withCaveat(strong(title), caveats);
-  const total = (ns, row) => [show.time(ns), meter(ns / longest, colorOf(row))];
+  const name = (title, { caveats }) => [strong(shortened(title)), caveat(caveats)];
+  const total = (ns, row) => [
+    atLeastIfPartial(show.time)(ns, row),
+    meter(ns / longest, colorOf(row)),
+  ];
+  const [count, bytes] = [show.count, show.bytes].map(atLeastIfPartial);
   const width = (row) => timesOf(row).max_ns / timesOf(row).min_ns || null;
   const outline = (_, row) =>
     sparkline(row.device ? row.device_histogram : row.host_histogram, colorOf(row));
   const columns = [
-    ...declared("row", "title kind clock count", { title: name, clock: showClock }),
+    ...declared("row", "title kind clock count", { title: name, clock: showClock, count }),
     ...declared("stats", "total_ns mean_ns median_ns p99_ns max_ns", { total_ns: total }, timesOf),
     ...declared("row", "device_share"),
     column("Histogram", width, outline),
-    ...declared("row", "self_ns probe_per_call_ns bytes known_gbps", { known_gbps: showGbps }),
+    ...declared("row", "self_ns probe_per_call_ns", { self_ns: showSelf }),
+    ...declared("row", "bytes known_gbps", { bytes, known_gbps: showGbps }),
   ];
   const options = { details: operationDetails, sortedBy: "Total", firstRows: 15 };
   const table = new Table(columns, operations, options);
-  const filter = searchBox("Filter by name", (text) =>
-    table.filter((row) => row.title.toLowerCase().includes(text)),
-  );
+  const filter = table.filterBox("Filter by name", ({ title }) => `${title} ${shortened(title)}`);
   const cost = declaration("row", "probe_per_call_ns");
   const hints = [
-    "Click a row for its histograms.",
+    "Click a row for its full name, all its figures and its histograms.",
     operations.some((row) => row[cost.name] != null) && `“${cost.title}” is ${cost.meaning}.`,
     operations.some((row) => row.clock === "enqueue") && `${declaration("row", "clock").caveat}.`,
   ];
@@ -92,22 +129,43 @@ function operationsSection({ operations }) {
   return section("operations", "Operations", filter, table.node, explanation);
 }
 
+// Sorts the children of each node among themselves. Nodes come in depth-first order.
+function sortSiblings(nodes, compare) {
+  const children = new Map([[null, []], ...nodes.map((node) => [node, []])]);
+  const around = [];
+  for (const node of nodes) {
+    around[node.depth] = node;
+    children.get(node.depth ? around[node.depth - 1] : null).push(node);
+  }
+  const sorted = [];
+  for (const pending = [null]; pending.length; ) {
+    const node = pending.pop();
+    if (node) sorted.push(node);
+    for (const child of children.get(node).sort(compare).reverse()) pending.push(child);
+  }
+  return sorted;
+}
+
 function treeSection({ call_tree: nodes }) {
   if (!nodes.some((node) => node.depth > 0 || counterList(node.counters))) return null;
   const title = (node) => ({ title: node.title + (node.sampled_stacks ? " (estimated)" : "") });
-  const margin = (node) => ({ style: `margin-left: ${Math.min(node.depth, 16) * 16}px` });
-  const name = (text, node) => element("span", margin(node), withCaveat(text, node.time_caveat));
+  const margin = (node) => ({ style: `margin-left: ${Math.min(node.depth, 16) * 14}px` });
+  const caveats = (node) =>
+    joined(partialWords(node), node.self_includes_partial && DATA.partial.self, node.time_caveat);
+  const name = (text, node) => element("div", margin(node), withCaveat(text, caveats(node)));
+  const [count, time] = [show.count, show.time].map(atLeastIfPartial);
+  const formats = { count, total_ns: time, self_ns: showSelf, device_ns: time };
   const columns = [
     ...declared("operation", "title", { title: name }, title),
-    ...declared("tree_node", "count total_ns self_ns mean_ns device_ns"),
+    ...declared("tree_node", "count total_ns self_ns mean_ns device_ns", formats),
     column("Counters per call", (node) => counterList(node.counters, node.count || 1)),
   ];
-  return section("tree", "Call tree", null, new Table(columns, nodes, { keepsOrder: true }).node);
+  return tableSection("tree", "Call tree", columns, nodes, { arrange: sortSiblings });
 }
 
 function ratesSection({ operations }) {
   const rows = operations.filter((row) => (row.flops ?? row.read_bytes ?? row.write_bytes) != null);
-  const title = (text, row) => withCaveat(text, row.time_caveat && `time ${row.time_caveat}`);
+  const title = (text, row) => withCaveat(text, rateCaveats(row));
   const columns = [
     ...declared("row", "title gflops share_of_peak_gflops read_bytes write_bytes", { title }),
     ...declared("row", "read_gbps write_gbps gbps share_of_peak_gbps gflop flops_per_byte"),
@@ -118,13 +176,15 @@ function ratesSection({ operations }) {
 function transfersSection({ operations }) {
   const names = "title direction bytes gbps gbps_after_first at_least_gbps share_of_peak_gbps";
   const isShown = (row) => row.kind === "transfer" && (row.bytes ?? row.known_gbps) != null;
-  return tableSection("transfers", "Transfers", declared("row", names), operations.filter(isShown));
+  const title = (text, row) => withCaveat(text, partialWords(row));
+  const columns = declared("row", names, { title, bytes: atLeastIfPartial(show.bytes) });
+  return tableSection("transfers", "Transfers", columns, operations.filter(isShown));
 }
 
 function hotSection(id, title, functions = []) {
   const last = id === "hot" ? "pattern" : "file line";
   const share = (part) => [show.share(part), meter(part, HOST_COLOR)];
-  const formats = { self_share: share, total_share: share };
+  const formats = { name: shortened, self_share: share, total_share: share };
   const columns = declared("hot_function", `name thread tid self_share total_share ${last}`, formats);
   return tableSection(id, title, columns, functions, { sortedBy: "Self", firstRows: 15 });
 }
@@ -140,12 +200,10 @@ function stackOf(call) {
   return frameList([...(call.sampled_stack ?? call.stack), title]);
 }
 
-function callerOf({ stack, sampled_stack }) {
-  return sampled_stack?.length ? `probably ${sampled_stack.at(-1)}` : stack.at(-1);
-}
+const callerOf = ({ place, sampled_stack }) => place && (sampled_stack ? `probably ${place}` : place);
 
 function callsSection(id, title, calls) {
-  const name = (text, call) => withCaveat(text, call.call_caveat);
+  const name = (text, call) => withCaveat(text, joined(partialWords(call), call.call_caveat));
   const columns = [
     ...declared("operation", "title", { title: name }),
     column("Called from", callerOf),
@@ -158,5 +216,6 @@ function callsSection(id, title, calls) {
     ...declared("single_call", "tid"),
   ];
   const details = (call) => [explanationOf(call), stackOf(call)];
-  return tableSection(id, title, columns, calls, { details });
+  const note = partialNote("all", "Other calls may be missing. The run is");
+  return withNote(tableSection(id, title, columns, calls, { details }), note);
 }

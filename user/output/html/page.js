@@ -1,16 +1,23 @@
 // The summary, and the order of the page.
 
-function tile(label, value, detail) {
-  const [above, below] = [label, detail].map((text) => element("p", {}, text));
-  return element("div", { class: "tile" }, above, element("b", { title: value }, value), below);
+const WARNINGS_SHOWN = 3;
+
+function tile(label, value, detail, caveats) {
+  const [above, below] = [label, detail].map((text) => element("p", { title: text }, text));
+  const short = shortened(value);
+  const kind = short.length > 16 ? "tile wide" : "tile";
+  const figure = element("b", { title: value }, short);
+  return element("div", { class: kind }, above, figure, below, caveat(caveats));
 }
 
 function bandwidthTile({ key, title }, bandwidth) {
   const { bytes, gbps, at_least_gbps } = bandwidth[key];
   const rate = gbps ?? at_least_gbps;
   if (!bytes) return null;
-  if (rate == null) return tile(title, show.bytes(bytes), "rate not measured");
-  return tile(title, `${showGbps(rate, { gbps })} GB/s`, show.bytes(bytes));
+  const { transfers } = DATA.partial;
+  const amount = (transfers ? "≥ " : "") + show.bytes(bytes);
+  if (rate == null) return tile(title, amount, "rate not measured", transfers);
+  return tile(title, `${showGbps(rate, { gbps })} GB/s`, amount, transfers);
 }
 
 function tiles({ summary, operations, bandwidth, devices, cpu, overhead, probe_per_call_ns }) {
@@ -20,20 +27,29 @@ function tiles({ summary, operations, bandwidth, devices, cpu, overhead, probe_p
       .filter((row) => row.device)
       .sort((a, b) => b.device.total_ns - a.device.total_ns)[0] ??
     operations.find((row) => timesOf(row).count);
-  const [device] = devices;
+  // The answer has the shares of a device whose idle time is explained.
+  const device = devices.find(({ verdict }) => !verdict);
   const busy = device && (device.complete ? "" : "≥ ") + show.share(device.busy_share);
   const total =
     costliest &&
     `${show.time(timesOf(costliest).total_ns)} in ${show.calls(timesOf(costliest).count)}`;
   const perCall = probe_per_call_ns == null ? "" : `, ${show.time(probe_per_call_ns)} a call`;
   const most = costliest && `Most ${costliest.device ? "device" : costliest.clock} time`;
-  const rate = `${show.number(summary.ops_per_second)} a second`;
-  const hottest = cpu?.functions[0] && `most in ${cpu.functions[0].name}`;
+  const atLeast = summary.partial ? "≥ " : "";
+  const calls = atLeast + show.count(summary.total_operations);
+  const rate = `${atLeast}${show.number(summary.ops_per_second)} a second`;
+  const hottest = cpu?.functions[0] && `most in ${shortened((cpu.python_functions[0] ?? cpu.functions[0]).name)}`;
+  const rivals =
+    costliest &&
+    joined(
+      partialWords(costliest) ?? (summary.partial && "a partial row may have more"),
+      costliest.time_caveat,
+    );
   const all = [
-    most && tile(most, costliest.title, [total, costliest.time_caveat].filter(Boolean).join(", ")),
-    operations.length && tile("Calls", show.count(summary.total_operations), rate),
+    most && tile(most, costliest.title, total, rivals),
+    operations.length && tile("Calls", calls, rate, DATA.partial.all),
     cpu && tile("CPU samples", show.count(cpu.samples), hottest),
-    device && tile("Device busy", busy, device.name),
+    device && tile("Device busy", busy, device.name, DATA.partial.commands),
     DIRECTIONS.map((direction) => bandwidthTile(direction, bandwidth)),
     overhead != null &&
       tile("Tracing overhead", show.share(overhead), `of CPU time${perCall}, estimated`),
@@ -54,9 +70,9 @@ function introduction({ title, version, report }) {
   return [element("h1", {}, title), line];
 }
 
-function listSection(id, title, texts) {
-  const items = texts.map((text) => element("li", {}, text));
-  return texts.length && section(id, title, null, element("ul", {}, items));
+function warningsSection(texts) {
+  const items = texts.map((text) => element("li", {}, shortened(text)));
+  return texts.length && section("warnings", "Warnings", null, foldedList(items, WARNINGS_SHOWN));
 }
 
 function originsSection(id, title, uses = []) {
@@ -64,42 +80,56 @@ function originsSection(id, title, uses = []) {
   const name = (text, use) => withCaveat(text, use.sampled_stacks && "estimated");
   const names = `title device_ns device_share samples cpu_ns cpu_share${totals} caller_file`;
   const columns = declared("origin_use", names, { title: name });
-  return tableSection(id, title, columns, uses, { firstRows: 15 });
+  const node = tableSection(id, title, columns, uses, { firstRows: 15 });
+  return withNote(node, partialNote("commands"));
 }
 
 function summarySection({ report: { summary, processes, operations }, slow_ns }) {
   if (!summary.all.count) return null;
   const named = processes.slice(0, 50).map(({ name, pid }) => `${name} (${pid})`);
   const qualified = (name) => {
-    const caveat = operations.find((row) => row.name === name && row.time_caveat)?.time_caveat;
-    return caveat ? `${name} (${caveat})` : name;
+    const rows = operations.filter((row) => row.name === name);
+    const caveats = joined(partialWords(rows[0]), rows.find((row) => row.time_caveat)?.time_caveat);
+    return shortened(caveats ? `${name} (${caveats})` : name);
   };
   const about = facts([
     ["Slowest on average", qualified(summary.slowest)],
     ["Fastest on average", qualified(summary.fastest)],
-    ["Bottlenecks", summary.bottlenecks.join(", ") || "none"],
+    ["Bottlenecks", summary.bottlenecks.map(qualified).join(", ") || "none"],
     [`Calls over ${show.time(slow_ns)}`, show.count(summary.slow_operations)],
     ["Host time of all calls", figureList(declarations("stats"), summary.all)],
     ["Processes", named.join(", ") + (processes.length > named.length ? ", …" : "")],
   ]);
-  return section("summary", "Summary", null, about);
+  return section("summary", "Summary", null, about, partialNote("all"));
+}
+
+// Gives the report's items what html.c has written beside them.
+function completeReport({ report, ...extras }) {
+  const place = (items, places) => items?.forEach((item, i) => (item.place = places[i]));
+  report.operations.forEach((row, i) => Object.assign(row, extras.row_extras[i]));
+  report.waits?.forEach((wait, i) => Object.assign(wait, extras.wait_extras[i]));
+  place(report.slowest_calls, extras.slowest_places);
+  place(report.recent_calls, extras.recent_places);
+  report.devices.forEach(({ idle }, i) => place(idle, extras.cause_places[i]));
+  const { functions = [], by_total = [] } = report.cpu ?? {};
+  learnNames([...report.operations, ...functions, ...by_total].map(({ name }) => name));
 }
 
 function buildPage(data) {
   const { report, flame } = data;
-  report.operations.forEach((row, i) => Object.assign(row, data.row_extras[i]));
-  const waits = (report.waits ?? []).map((wait, i) => ({ ...wait, ...data.wait_extras[i] }));
-  const waitsIf = (isIdle) => waits.filter(({ idle }) => idle === isIdle);
+  completeReport(data);
+  const waitsIf = (isIdle) => (report.waits ?? []).filter(({ idle }) => idle === isIdle);
   const graph = flame.weights.length && new FlameGraph(flame, report.duration_ns);
   const sections = [
-    listSection("warnings", "Warnings", data.notes),
-    threadsSection(report),
+    warningsSection(data.notes),
+    starvingSection(report),
     originsSection("operators", "By operator", report.operators),
     originsSection("callers", "By caller", report.callers),
     operationsSection(report),
+    rooflineSection(report),
+    withNote(graph?.node, partialNote("all", "What stands under [partial] is")),
+    threadsSection(report),
     splitsSection(report),
-    graph?.node,
-    listSection("findings", "Findings", report.findings),
     waitsSection("waits", "Blocked on", waitsIf(false)),
     waitsSection("idle", "Idle, or stuck, on", waitsIf(true)),
     totalsSection(report),
@@ -110,7 +140,6 @@ function buildPage(data) {
     transfersSection(report),
     bandwidthSection(data),
     devicesSection(report),
-    starvingSection(report),
     treeSection(report),
     ratesSection(report),
     memorySection(data),
@@ -120,15 +149,15 @@ function buildPage(data) {
     callsSection("recent", "Latest calls", report.recent_calls),
     summarySection(data),
   ].filter(Boolean);
-  const hasData = report.operations.length || report.cpu || report.split || report.memory.heap;
-  const nothing = !hasData && hint("No calls were seen while tracing.");
+  const answer = element("section", { id: "answer" });
   const links = sections.map((node) =>
     element("a", { href: `#${node.id}` }, node.querySelector("h2").textContent),
   );
 
   document.title = `${data.title} · kprof-bpf`;
-  fill(document.querySelector("nav"), {}, links);
-  fill(document.querySelector("main"), {}, [introduction(data), tiles(report), nothing, sections]);
+  fill(document.querySelector("nav"), {}, [element("a", { href: "#answer" }, "Answer"), links]);
+  fill(document.querySelector("main"), {}, [introduction(data), answer, tiles(report), sections]);
+  fillAnswer(answer, data);
   if (graph) graph.draw();
 }
 

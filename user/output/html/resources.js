@@ -40,35 +40,46 @@ function bandwidthSection({ report, intervals, interval_ns }) {
     ...declared("bandwidth", "bytes gbps at_least_gbps share_of_peak"),
   ];
   const history = bandwidthChart(used, intervals, interval_ns);
-  const table = new Table(columns, rows, { keepsOrder: true });
-  return section("bandwidth", "Bandwidth", legend(used), table.node, history);
+  const table = new Table(columns, rows, { arrange: keepingInPlace(({ key }) => key === "total") });
+  const note = partialNote("transfers");
+  return section("bandwidth", "Bandwidth", legend(used), table.node, note, history);
 }
 
 function devicesSection({ devices }) {
   const atLeast = (format) => (value, device) => (device.complete ? "" : "≥ ") + format(value);
   const formats = { busy_ns: atLeast(show.time), busy_share: atLeast(show.share) };
   const columns = [
-    ...declared("device_use", "name commands busy_ns busy_share idle_share", formats),
+    ...declared("device_use", "name commands busy_ns busy_share", formats),
+    { ...declared("device_use", "idle_share")[0], title: "Idle, of the whole run" },
     ...declared("device_use", "kernels_ns transfers_ns builds_ns other_idle_ns bound_by"),
   ];
-  return tableSection("devices", "Devices", columns, devices);
+  return withNote(tableSection("devices", "Devices", columns, devices), partialNote("commands"));
 }
 
-function idleCauses({ name, verdict, steady, idle }) {
+const showStep = (step) => (step == null ? show.text(step) : strong(shortened(step)));
+
+function idleCauses(device) {
+  const { name, verdict, idle } = device;
   const cause = (words, { estimated }) => withCaveat(words, estimated && "estimated");
-  const columns = declared("idle_cause", "cause total_ns share steady_ns", { cause });
   // Host code outside any traced call has the stack of the call that followed it.
-  const details = ({ kind, stack }) => [
-    /^(host|start)$/.test(kind) && stack.length && hint("The command that followed came from:"),
-    frameList(stack),
+  const precedes = ({ kind }) => /^(host|start)$/.test(kind);
+  const where = (item) => item.place && (precedes(item) ? `before ${item.place}` : item.place);
+  const columns = [
+    ...declared("idle_cause", "cause step total_ns share steady_ns", { cause, step: showStep }),
+    column("Where", where),
   ];
-  const figures = figureList(declarations("device_use", "steady"), steady);
-  return [
-    element("h3", {}, name),
-    element("p", { class: "verdict" }, verdict),
-    figures && element("p", { class: "faint" }, "Steady state: ", figures),
-    idle.length && new Table(columns, idle, { details, keepsOrder: true, firstRows: 8 }).node,
+  const details = (item) => [
+    precedes(item) && item.stack.length && hint("The command that followed came from:"),
+    frameList(item.stack),
   ];
+  const options = { details, sortedBy: "Idle for", firstRows: 6 };
+  const node = element("div", {}, element("h3", {}, name));
+  const reveal = () => node.scrollIntoView({ block: "nearest" });
+  HOLDERS.push({ node, rowOf: (item) => item === device, reveal });
+  return fill(node, {}, [
+    element("p", { class: "verdict faint" }, verdict),
+    idle.length && new Table(columns, idle, options).node,
+  ]);
 }
 
 function starvingSection({ devices }) {
@@ -79,33 +90,45 @@ function starvingSection({ devices }) {
 function memorySection({ report, intervals, interval_ns }) {
   const spaces = SPACES.filter(({ key }) => report.memory[key]);
   if (!spaces.length) return null;
+  const heapOf = ({ title, heap, covered_share, self_includes_partial }) => {
+    const shares = [covered_share, report.memory.heap?.covered_share].filter((s) => s != null);
+    const least = shares.length ? Math.min(...shares) : null;
+    return { title, ...heap, covered_share: least, self_includes_partial };
+  };
   const rows = [
-    ...spaces.map(({ key, title }) => ({
-      title: report.memory[key].partial ? `${title} (partial)` : title,
-      isTotal: true,
-      ...report.memory[key],
-    })),
-    ...report.operations.filter(({ heap }) => heap).map(({ title, heap }) => ({ title, ...heap })),
+    ...spaces.map(({ key, title }) => ({ title, isTotal: true, ...report.memory[key] })),
+    ...report.operations.filter(({ heap }) => heap).map(heapOf),
   ];
-  const name = (title, { isTotal }) => (isTotal ? strong(title) : title);
+  const name = (title, row) => [
+    row.isTotal ? strong(title) : shortened(title),
+    caveat(joined(partialWords(row), row.self_includes_partial && DATA.partial.heap)),
+  ];
+  const [allocations, allocated_bytes] = [show.count, show.bytes].map(atLeastIfPartial);
+  const formats = { allocations, allocated_bytes };
   const columns = [
     column("Where", (row) => row.title, name, true),
-    ...declared("memory_use", "allocations allocated_bytes live_bytes peak_bytes"),
+    ...declared("memory_use", "allocations allocated_bytes live_bytes peak_bytes", formats),
   ];
   const edge = (i) => show.time(i * interval_ns);
   const curves = spaces
     .map((space) => ({ ...space, values: intervals.map((step) => step[space.key]) }))
     .filter(({ values }) => values.some(Boolean))
-    .map((curve) => [element("h3", {}, `${curve.title} in use`), chart([curve], show.bytes, edge)])
+    .map((curve) => [
+      element("h3", {}, `${curve.title} in use`, caveat(partialWords(report.memory[curve.key]))),
+      chart([curve], show.bytes, edge),
+    ])
     .map((parts) => element("div", {}, parts));
   const panels = element("div", { class: "panels" }, curves);
   const limit = hint("Only what was allocated while tracing.");
-  return section("memory", "Memory", null, panels, new Table(columns, rows).node, limit);
+  const table = new Table(columns, rows, { arrange: keepingInPlace(({ isTotal }) => isTotal) });
+  return section("memory", "Memory", null, panels, table.node, limit);
 }
 
 function cachesSection({ caches }) {
   const hit_rate = (share) => [show.share(share), meter(share, DEVICE_COLOR)];
-  const columns = declared("cache", "name lookups hits misses evictions hit_rate", { hit_rate });
+  const name = (text, cache) => withCaveat(text, partialWords(cache));
+  const names = "name lookups hits misses evictions hit_rate";
+  const columns = declared("cache", names, { name, hit_rate });
   return tableSection("caches", "Caches", columns, caches);
 }
 
@@ -114,5 +137,6 @@ function countersSection({ counters }) {
     column("Counter", ([name]) => name),
     column("Sum", ([, sum]) => sum, show.count),
   ];
-  return tableSection("counters", "Counters", columns, Object.entries(counters));
+  const node = tableSection("counters", "Counters", columns, Object.entries(counters));
+  return withNote(node, partialNote("markers"));
 }

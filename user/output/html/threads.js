@@ -23,19 +23,19 @@ function threadsSection({ split, threads, waits }) {
     { ...split, name: `all ${show.count(threads.length)}` },
     idle_ns && split.cpu_ns && { ...withoutIdle(split, idle_ns), name: "without their idle waits" },
   ].filter((row) => row && threads.length > 1);
-  const named = threads.map((thread) => ({ name: thread.tid ? "thread" : "[other]", ...thread }));
+  const named = threads.map((thread) => {
+    return { name: thread.tid ? "thread" : "[other]", ...thread, parts: [thread] };
+  });
   const name = (text, row) => (sums.includes(row) ? strong(text) : text);
   const shares = "user_share kernel_share runnable_share blocked_share";
   const columns = declared("thread_use", `name pid tid total_ns ${shares}`, { name });
-  const options = { keepsOrder: true, firstRows: 8 };
+  const options = { arrange: keepingInPlace((row) => sums.includes(row)), firstRows: 8 };
   return tableSection("threads", "Threads", columns, [...sums, ...named], options);
 }
 
 function splitsSection({ operations }) {
-  const title = (text, row) => {
-    const caveats = [row.split_estimated && "estimated", row.caveats];
-    return withCaveat(text, caveats.filter(Boolean).join(", "));
-  };
+  const title = (text, row) =>
+    withCaveat(text, joined(row.split_estimated && "estimated", row.caveats));
   const shares = declared("row", "cpu_share runnable_share blocked_share");
   const columns = [
     ...declared("row", "title", { title }),
@@ -89,8 +89,9 @@ function waitsSection(id, title, waits) {
 }
 
 function totalsSection({ cpu, split }) {
+  const formats = { name: shortened };
   const figures = split ? "wall_ns cpu_ns blocked_ns" : "cpu_ns total_share";
-  const columns = declared("hot_function", `name thread tid ${figures} file line`);
+  const columns = declared("hot_function", `name thread tid ${figures} file line`, formats);
   return tableSection("totals", "With callees", columns, cpu?.by_total ?? [], { firstRows: 10 });
 }
 

@@ -74,9 +74,54 @@ function facts(entries) {
   return element("dl", {}, known.map(item));
 }
 
+// `onChange` gets the text in lower case, without the spaces around it.
 function searchBox(label, onChange) {
-  const input = (event) => onChange(event.target.value.toLowerCase());
-  return element("input", { type: "search", placeholder: label, "aria-label": label, input });
+  const input = () => onChange(box.value.trim().toLowerCase());
+  const keydown = (event) => {
+    if (event.key !== "Escape") return;
+    event.stopPropagation();
+    box.value = "";
+    input();
+  };
+  const attributes = { type: "search", placeholder: label, "aria-label": label, input, keydown };
+  const box = element("input", attributes);
+  return box;
+}
+
+// The first few items, and the rest behind a click.
+function foldedList(items, shown) {
+  const rest = items.length > shown + 1 ? items.slice(shown) : [];
+  const title = element("summary", {}, `${show.count(rest.length)} more`);
+  return [
+    element("ul", {}, items.slice(0, items.length - rest.length)),
+    rest.length && element("details", {}, title, element("ul", {}, rest)),
+  ];
+}
+
+// A link to a section, which `reveal` then points into.
+function link(id, text, reveal) {
+  const click = (event) => {
+    event.preventDefault();
+    document.getElementById(id).scrollIntoView();
+    reveal?.();
+  };
+  return element("a", { href: `#${id}`, click }, text);
+}
+
+// Each has a `node`, finds its row for an item of the report with `rowOf`, and can `reveal` that.
+const HOLDERS = [];
+
+function linksTo(item) {
+  return HOLDERS.filter((holder) => holder.rowOf(item)).map((holder) => {
+    const around = holder.node.closest("section");
+    const title = around.querySelector("h2").textContent;
+    return link(around.id, title, () => holder.reveal(holder.rowOf(item)));
+  });
+}
+
+function markAsFound(node) {
+  document.querySelector(".found")?.classList.remove("found");
+  node.classList.add("found");
 }
 
 // `value` gives what a cell sorts by, and `format` turns that and the row into its content.
@@ -102,20 +147,35 @@ function declared(table, names, formats = {}, part = (item) => item) {
   });
 }
 
+// Texts longer than this wrap, and leave the window to the figures.
+const SHORT_TEXT = 24;
+
+const flatly = (rows, compare) => rows.sort(compare);
+
+// Sorts the other rows, and leaves those that pass the test, such as totals, where they are.
+const keepingInPlace = (stays) => (rows, compare) => {
+  const moving = rows.filter((row) => !stays(row)).sort(compare).values();
+  return rows.map((row) => (stays(row) ? row : moving.next().value));
+};
+
 class Table {
   // Columns in which no row has a value are left out. `details` makes what a click unfolds.
-  constructor(columns, rows, { details, sortedBy, keepsOrder, firstRows = 50 } = {}) {
+  // `arrange` sorts the rows by a comparison. A row may stand for several items, its `parts`.
+  constructor(columns, rows, { details, sortedBy, keepsOrder, arrange, firstRows = 50 } = {}) {
     this.columns = columns.filter(({ value }) => rows.some((row) => value(row) != null));
     this.rows = [...rows];
     this.details = details;
+    this.arrange = arrange ?? flatly;
     this.passes = () => true;
     this.limit = firstRows;
     this.headings = this.columns.map((column) => this.heading(column, keepsOrder));
     this.body = element("tbody");
     this.more = element("button", { class: "more", click: () => this.showMore() });
+    this.nothing = element("p", { class: "nothing", role: "status" });
     const head = element("thead", {}, element("tr", {}, this.headings));
     const table = element("div", { class: "scroller" }, element("table", {}, head, this.body));
-    this.node = element("div", {}, table, this.more);
+    this.node = element("div", {}, table, this.nothing, this.more);
+    HOLDERS.push(this);
 
     const first = this.columns.find(({ title }) => title === sortedBy);
     if (first) this.sortBy(first);
@@ -134,7 +194,7 @@ class Table {
     const ascends = before ? before === "descending" : column.isText;
     for (const other of this.headings) other.removeAttribute("aria-sort");
     heading.setAttribute("aria-sort", ascends ? "ascending" : "descending");
-    this.rows.sort((left, right) => {
+    this.rows = this.arrange(this.rows, (left, right) => {
       const [a, b] = [column.value(left), column.value(right)];
       if (a == null || b == null) return (a == null) - (b == null);
       return (typeof a === "string" ? a.localeCompare(b) : a - b) * (ascends ? 1 : -1);
@@ -147,6 +207,31 @@ class Table {
     this.draw();
   }
 
+  // A box that keeps the rows whose text has every word that is typed.
+  filterBox(label, textOf) {
+    this.box = searchBox(label, (text) => {
+      const words = text.split(/\s+/);
+      this.filter((row) => words.every((word) => textOf(row).toLowerCase().includes(word)));
+    });
+    return this.box;
+  }
+
+  rowOf(item) {
+    return this.rows.find((row) => row === item || row.parts?.includes(item));
+  }
+
+  reveal(row) {
+    const at = this.rows.indexOf(row);
+    if (this.box) this.box.value = "";
+    this.limit = Math.max(this.limit, at + 1);
+    this.filter(() => true);
+    const line = this.body.children[at];
+    if (this.details) this.toggle(line, row);
+    markAsFound(line);
+    line.scrollIntoView({ block: "center" });
+    line.focus({ preventScroll: true });
+  }
+
   showMore() {
     this.limit *= 4;
     this.draw();
@@ -155,14 +240,18 @@ class Table {
   draw() {
     const rows = this.rows.filter(this.passes);
     this.body.replaceChildren(...rows.slice(0, this.limit).map((row) => this.line(row)));
+    this.nothing.textContent = rows.length ? "" : "No row matches.";
     this.more.hidden = rows.length <= this.limit;
     this.more.textContent = `Show more (${show.count(rows.length - this.limit)} left)`;
   }
 
   line(row) {
-    const cells = this.columns.map(({ value, format, style, isText }) =>
-      element("td", { class: style, title: isText ? value(row) : null }, format(value(row), row)),
-    );
+    const cells = this.columns.map(({ value, format, style, isText }) => {
+      const content = format(value(row), row);
+      const wraps = isText && value(row)?.length > SHORT_TEXT;
+      const inside = wraps ? element("div", { class: "long" }, content) : content;
+      return element("td", { class: style, title: isText ? value(row) : null }, inside);
+    });
     if (!this.details) return element("tr", {}, cells);
     const click = () => this.toggle(line, row);
     const keydown = (event) => event.key === "Enter" && click();
@@ -174,7 +263,8 @@ class Table {
     const wasOpen = line.getAttribute("aria-expanded") === "true";
     line.setAttribute("aria-expanded", !wasOpen);
     if (wasOpen) return line.nextSibling.remove();
-    const cell = element("td", { colspan: this.columns.length }, this.details(row));
+    const content = element("div", {}, this.details(row));
+    const cell = element("td", { colspan: this.columns.length }, content);
     line.after(element("tr", { class: "details" }, cell));
   }
 }

@@ -167,7 +167,8 @@ static void print_calls(struct page *page, const struct report *report, const ch
         line->note = with_notes ? notes_of(page, report, call, tags) : NULL;
         line->note_style = STYLE_FAINT;
     }
-    text_table_print(&table);
+    if (text_table_print(&table))
+        print_partial(page, report, ROWS_ALL);
 }
 
 void print_slowest_calls(struct page *page, const struct report *report)

@@ -19,7 +19,8 @@ static void print_uses(struct page *page, const struct report *report, const cha
         text_table_add(&table,
                        as_qualified(page, use->title, use->is_estimate ? "estimated" : NULL), use);
     }
-    text_table_print(&table);
+    if (text_table_print(&table))
+        print_partial(page, report, ROWS_COMMANDS);
 }
 
 void print_origins(struct page *page, const struct report *report)

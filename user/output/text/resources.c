@@ -31,6 +31,8 @@ void print_bandwidth(struct page *page, const struct report *report)
         page_paragraph(page, STYLE_FAINT, "",
                        "\"At least\" is a lower bound, from enqueue to proven completion, for "
                        "transfers with no device time.");
+    if (total->bytes)
+        print_partial(page, report, ROWS_TRANSFERS);
     if (total->bytes && report->has_unseen_work)
         page_paragraph(page, STYLE_WARNING, "",
                        "These are the traced transfers only; see the warnings.");
@@ -105,8 +107,10 @@ void print_memory(struct page *page, const struct report *report)
         const struct memory_use *use = &report->memory[space];
         const char *mark = use->is_partial ? " (partial)" : "";
 
-        if (use->is_measured)
-            text_table_add(&table, page_format(page, "%s%s", names[space], mark), use);
+        if (!use->is_measured)
+            continue;
+        text_table_add(&table, page_format(page, "%s%s", names[space], mark), use);
+        text_table_cover(&table, use->covered_share);
     }
     text_table_print(&table);
 }
@@ -121,6 +125,7 @@ void print_caches(struct page *page, const struct report *report)
         const struct cache *cache = &g_array_index(report->caches, struct cache, i);
 
         text_table_add(&table, cache->name, cache);
+        text_table_cover(&table, cache->covered_share);
     }
     text_table_print(&table);
 }
@@ -135,5 +140,6 @@ void print_counters(struct page *page, const struct report *report)
         grid_add(grid, &(struct grid_line){.cells = {counter->name, page_format(page, "%" PRId64,
                                                                                 counter->amount)}});
     }
-    page_grid(page, grid);
+    if (page_grid(page, grid))
+        print_partial(page, report, ROWS_MARKERS);
 }

@@ -42,32 +42,39 @@ static enum text_style style_for(const struct report *report, const struct stats
     return stats_mean(times) > (double)report->options.bottleneck_ns ? STYLE_ALERT : STYLE_PLAIN;
 }
 
+static struct grid_line *add_row(struct text_table *table, const struct row *row)
+{
+    struct grid_line *line = text_table_add(table, row->title, row);
+
+    text_table_cover(table, row->partiality.covered_share);
+    return line;
+}
+
 static void add_device_times(struct text_table *table, const struct row *row)
 {
     if (!row->device.count)
         return;
-    struct grid_line *line = text_table_add(table, row->title, row);
-
-    line->style = style_for(table->report, &row->device);
-    line->note_style = STYLE_WARNING;
+    add_row(table, row)->style = style_for(table->report, &row->device);
     if (row->device.histogram.count < row->device.count)
-        line->note =
-            page_format(table->page, "percentiles of %s of these; the rest lost their detail",
-                        as_count(table->page, row->device.histogram.count));
+        text_table_warn(table, page_format(table->page,
+                                           "percentiles of %s of these; the rest lost their detail",
+                                           as_count(table->page, row->device.histogram.count)));
 }
 
 static void add_device_spread(struct text_table *table, const struct row *row)
 {
     if (row->device.count)
-        text_table_add(table, row->title, row);
+        add_row(table, row);
 }
 
 static void add_host_spread(struct text_table *table, const struct row *row)
 {
     const char *mark = row->probe_weight == PROBES_FILL_TOTAL ? " (" MOSTLY_PROBES ")" : "";
 
-    if (row->count)
-        text_table_add(table, page_format(table->page, "%s%s", row->title, mark), row);
+    if (!row->count)
+        return;
+    text_table_add(table, page_format(table->page, "%s%s", row->title, mark), row);
+    text_table_cover(table, row->partiality.covered_share);
 }
 
 static const char *sources_of(const GPtrArray *rows)
@@ -190,6 +197,7 @@ static void add_transfer(struct text_table *table, const struct row *row)
     if (rates->gbps_after_first > NOTABLE_SPEEDUP * rates->gbps)
         line->note = page_format(table->page, "%s GB/s without the first, which was slower",
                                  as_number(table->page, rates->gbps_after_first));
+    text_table_cover(table, row->partiality.covered_share);
 }
 
 static void list_share(struct page *page, GString *list, const char *unit, double share)
@@ -228,6 +236,7 @@ static void add_work(struct text_table *table, const struct row *row)
     if (isnan(rates->gflops) && isnan(rates->gbps))
         g_string_assign(note, "no rate, since the time of this work was not measured");
     line->note = note->len ? page_format(page, "%s", note->str) : NULL;
+    text_table_cover(table, row->partiality.covered_share);
 }
 
 void print_work(struct page *page, const struct report *report)
@@ -243,8 +252,12 @@ void print_work(struct page *page, const struct report *report)
 
 static void add_heap(struct text_table *table, const struct row *row)
 {
-    if (row->heap.allocations)
-        text_table_add(table, row->title, row);
+    if (!row->heap.allocations)
+        return;
+    text_table_add(table, row->title, row);
+    text_table_cover(table, row->heap.covered_share);
+    if (row->partiality.self_holds_partial)
+        text_table_warn(table, HEAP_HOLDS_PARTIAL);
 }
 
 void print_heap_by_operation(struct page *page, const struct report *report)

@@ -51,6 +51,21 @@ struct grid_line *text_table_add(struct text_table *table, const char *name, con
     return last_line(table);
 }
 
+void text_table_warn(struct text_table *table, const char *note)
+{
+    struct grid_line *line = last_line(table);
+
+    if (!note || table->lines > table->most)
+        return;
+    line->note_style = line->note ? line->note_style : STYLE_WARNING;
+    line->note = line->note ? page_format(table->page, "%s\n%s", note, line->note) : note;
+}
+
+void text_table_cover(struct text_table *table, double covered_share)
+{
+    text_table_warn(table, page_keep(table->page, partial_words(covered_share)));
+}
+
 const char **text_table_cell(struct text_table *table, const char *key)
 {
     for (size_t cell = 1; cell < GRID_COLUMNS; cell++)
@@ -80,6 +95,14 @@ const char *as_value(struct page *page, enum column_unit unit, struct column_val
     if (unit == UNIT_COUNT && value.type == IS_WHOLE)
         return as_count(page, value.whole);
     return (show[unit] ?: as_number)(page, value.number);
+}
+
+void print_partial(struct page *page, const struct report *report, enum row_group group)
+{
+    const char *words = page_keep(page, partial_group_words(report, group));
+
+    if (words)
+        page_paragraph(page, STYLE_WARNING, "", page_format(page, "These figures are %s.", words));
 }
 
 guint lines_shown(const struct report *report, guint lines, guint usual)

@@ -1,6 +1,7 @@
 /* A text table whose figures are declared columns. */
 #pragma once
 
+#include "model/partial.h"
 #include "output/columns.h"
 #include "output/text/page.h"
 
@@ -19,6 +20,10 @@ struct text_table text_table_new(struct page *page, const struct report *report,
                                  enum table of, const char *layout);
 /* The caller may change the line until it adds the next. */
 struct grid_line *text_table_add(struct text_table *table, const char *name, const void *item);
+/* Adds a warning below that line, unless `note` is NULL. */
+void text_table_warn(struct text_table *table, const char *note);
+/* The same, for figures that are partial unless the share is NAN. */
+void text_table_cover(struct text_table *table, double covered_share);
 /* That column's cell in the line that was added last. */
 const char **text_table_cell(struct text_table *table, const char *key);
 /* Frees it. Prints nothing, and returns false, if it has no lines. */
@@ -36,6 +41,9 @@ const char *as_in_thread(struct page *page, const char *name, const char *thread
 /* "inner < outer < …": `usual` frames, or all with --detailed. NULL if there are none. */
 const char *as_stack(struct page *page, const struct report *report, uint32_t stack,
                      uint32_t parent, guint usual);
+
+/* Says so if any of the rows that a table rests on is partial. */
+void print_partial(struct page *page, const struct report *report, enum row_group group);
 
 /* How many of `lines` are shown: `usual` at most, or all with --detailed. */
 guint lines_shown(const struct report *report, guint lines, guint usual);

@@ -109,6 +109,7 @@ static void print_summary(struct page *page, const struct report *report)
                                    with_mean(page, summary->slowest),
                                    with_mean(page, summary->fastest)));
     print_bottlenecks(page, report);
+    print_partial(page, report, ROWS_ALL);
 }
 
 static void print_findings(struct page *page, const struct report *report)

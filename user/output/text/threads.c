@@ -46,14 +46,14 @@ void print_call_splits(struct page *page, const struct report *report)
     table.most = lines_shown(report, report->rows->len, SPLITS_SHOWN);
     for (guint i = 0; i < report->rows->len; i++) {
         const struct row *row = report->rows->pdata[i];
-        const char *caveat = row->is_split_estimated ? "estimated"
-                             : row->partial          ? "partial"
-                                                     : NULL;
+        const char *caveat = row->is_split_estimated ? "estimated" : NULL;
 
         if (row->probe_weight == PROBES_FILL_TOTAL)
             caveat = MOSTLY_PROBES;
-        if (row->split_count)
-            text_table_add(&table, as_qualified(page, row->title, caveat), row);
+        if (!row->split_count)
+            continue;
+        text_table_add(&table, as_qualified(page, row->title, caveat), row);
+        text_table_cover(&table, row->partiality.covered_share);
     }
     text_table_print(&table);
 }

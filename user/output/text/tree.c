@@ -22,6 +22,7 @@ static const char *counters_per_call(struct page *page, const struct tree_node *
 static void add_node(struct text_table *table, const struct tree_node *node)
 {
     struct page *page = table->page;
+    struct partiality partiality = partiality_of(table->report, node->operation);
     const char *level = node->depth > INDENTS_MAX ? page_format(page, "[%u] ", node->depth) : "";
     const char *name = as_qualified(
         page, report_operation_title(table->report, node->operation),
@@ -35,6 +36,8 @@ static void add_node(struct text_table *table, const struct tree_node *node)
     line->style = node->operation->kind == KIND_MARKER ? STYLE_STRONG : STYLE_PLAIN;
     line->note = node->counters->len ? counters_per_call(page, node) : NULL;
     line->note_style = STYLE_FAINT;
+    text_table_warn(table, partiality.self_holds_partial ? SELF_HOLDS_PARTIAL : NULL);
+    text_table_cover(table, partiality.covered_share);
 }
 
 static const struct tree_node *node_at(const struct report *report, guint index)

@@ -1,0 +1,66 @@
+// Short forms of long C++ names. Such names mostly differ deep inside their template arguments, so
+// a short form keeps the function's own name, and the words that tell it from the others.
+
+const LONG_NAME = 56;
+const TELLING_WORDS = 3;
+const SHORT_NAMES = new Map(); // longest name first
+
+const WORD = /[\p{L}\p{N}_]+/gu;
+const NAMESPACE = /(\(anonymous namespace\)|[\p{L}\p{N}_]+)::/gu;
+const FILLER = /^(void|const|unsigned|operator|lambda|type|enable_if|array|Array|char|\d+ul?)$/;
+
+function partsOf(name) {
+  const plain = name.replace(/^void /, "").replaceAll("(anonymous namespace)::", "");
+  const headEnd = plain.search(/(?<=.)[<(]|$/);
+  const tail = plain.slice(headEnd).replace(NAMESPACE, "");
+  const head = plain.slice(0, headEnd).split("::").at(-1);
+  return { name, head, tail, words: tail.match(WORD) ?? [] };
+}
+
+// The first word at which each of the others parts from it, until none is left.
+function differences({ words }, others) {
+  const places = [];
+  for (let at = 0; others.length && at < words.length; at++) {
+    const alike = others.filter((other) => other.words[at] === words[at]);
+    if (alike.length < others.length) places.push(at);
+    others = alike;
+  }
+  return places;
+}
+
+function shortForm(parts, namesakes, uses) {
+  const { head, tail, words } = parts;
+  if (head.length + tail.length <= LONG_NAME || !words.length) return head + tail;
+  // Among the rarest words, a long one most likely names the operation.
+  const rarest = words
+    .filter((word) => !FILLER.test(word))
+    .sort((a, b) => uses.get(a) - uses.get(b) || b.length - a.length)[0];
+  const places = [...differences(parts, namesakes).slice(-TELLING_WORDS), words.indexOf(rarest)];
+  const chosen = new Set(words.filter((_, at) => places.includes(at)));
+  return `${head}${tail[0]}…${[...chosen].join(", ")}…${tail[0] === "<" ? ">" : ")"}`;
+}
+
+function learnNames(names) {
+  const isLong = (name) => name.length > LONG_NAME && /::|</.test(name);
+  const all = [...new Set(names.filter(isLong))].sort((a, b) => b.length - a.length).map(partsOf);
+  const uses = new Map();
+  const byHead = new Map(all.map(({ head }) => [head, []]));
+  const taken = new Map();
+  for (const parts of all) {
+    byHead.get(parts.head).push(parts);
+    for (const word of new Set(parts.words)) uses.set(word, (uses.get(word) ?? 0) + 1);
+  }
+  for (const parts of all) {
+    const namesakes = byHead.get(parts.head).filter((other) => other !== parts);
+    const form = shortForm(parts, namesakes, uses);
+    taken.set(form, (taken.get(form) ?? 0) + 1);
+    SHORT_NAMES.set(parts.name, taken.get(form) > 1 ? `${form} #${taken.get(form)}` : form);
+  }
+}
+
+// Any text, with the short form of each name in it.
+function shortened(text) {
+  for (const [name, form] of SHORT_NAMES)
+    if (text.length >= name.length) text = text.replaceAll(name, () => form);
+  return text;
+}

@@ -371,7 +371,7 @@ def test_page_has_every_part_of_the_report(browser, tmp_path_factory):
     options = ["--heap", "--detailed", "--cpu"]
     report = record(tmp_path_factory, options, [build("pictures/everything.c")], "html")
     browser.open(report.files["html"])
-    assert browser.texts("#findings li") == report["findings"] != []
+    assert browser.texts("#findings .finding") == report["findings"] != []
     assert table(browser, "caches")["plans"]["Hit rate"] == "25.0%"
     assert table(browser, "rates")["multiply"]["FLOPs per byte"] == "1,000"
     assert table(browser, "tree")["multiply"]["Counters per call"] == "rows 7"

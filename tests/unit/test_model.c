@@ -67,7 +67,7 @@ static void a_dropped_operation_is_partial_and_has_no_rate(G_GNUC_UNUSED void **
     send(scene, (struct event){EVENT_DROPPED, .operation = hot});
     assert_true(row_titled(scene, "hot")->partial);
     assert_true(isnan(row_titled(scene, "hot")->ops_per_second));
-    assert_contains(written(scene, "text", 0), "\n    partial\n");
+    assert_contains(written(scene, "text", 0), "\n    partial: covers ");
     assert_string_equal(written(scene, "folded", 0), "app;[partial];hot 50\n");
 }
 

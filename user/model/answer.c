@@ -94,8 +94,8 @@ static void answer_by_bound(const struct report *report, GString *headline, stru
                       steady_state_decides(device) && device->step.name;
 
     g_string_printf(headline, "Bound by %s", device_bound_words(bound));
-    if (is_in_step)
-        g_string_append_printf(headline, ": the device waits for %s", device->step.name);
+    if (is_in_step && 2 * device->step.steady_ns > device_split_idle_ns(&device->steady))
+        g_string_append_printf(headline, ": %s starves the device", device->step.name);
     advise(advice, "The %sdevice was ", report->devices->len > 1 ? "busiest " : "");
     advise_idle_share(advice, device);
     advice->evidence = device;
@@ -116,9 +116,7 @@ static void answer_by_device_time(const struct report *report, GString *headline
 
     if (!device || !row)
         return;
-    g_string_printf(headline, "Most of the measured device time is in %s", row->title);
-    if (2 * row->device_share <= 1)
-        g_string_printf(headline, "%s has the most device time", row->title);
+    g_string_printf(headline, "%s has the most device time", row->title);
     advise(advice, "What bounds the device is not known%s%s.", device->gap ? ", since " : "",
            device->gap ?: "");
     advise_largest_command(advice, row);

@@ -88,11 +88,12 @@ function findingList({ report, finding_titles }) {
 
 // It is filled last, when the sections that it links to are on the page.
 function fillAnswer(node, data) {
-  const { answer, devices } = data.report;
+  const { answer, devices, findings } = data.report;
   const bars = devices.filter(({ verdict }) => verdict).flatMap(deviceBars);
+  const isRepeated = findings.slice(0, FINDINGS_SHOWN).some((text) => text.startsWith(answer.text));
   fill(node, {}, [
     element("h2", {}, shortened(answer.headline)),
-    element("p", { class: "verdict" }, shortened(answer.text)),
+    !isRepeated && element("p", { class: "verdict" }, shortened(answer.text)),
     bars.length && element("div", { class: "splits" }, bars),
     evidenceLinks(data.report, answer.evidence),
     findingList(data),

@@ -2,18 +2,26 @@
 // a short form keeps the function's own name, and the words that tell it from the others.
 
 const LONG_NAME = 56;
+const VAGUE_NAME = 12; // a shorter one, such as `call`, keeps its class
 const TELLING_WORDS = 3;
 const SHORT_NAMES = new Map(); // longest name first
 
 const WORD = /[\p{L}\p{N}_]+/gu;
-const NAMESPACE = /(\(anonymous namespace\)|[\p{L}\p{N}_]+)::/gu;
+const NAMESPACE = /[\p{L}\p{N}_]+::/gu;
 const FILLER = /^(void|const|unsigned|operator|lambda|type|enable_if|array|Array|char|\d+ul?)$/;
 
+// The head is what stands outside all brackets, without its namespaces. The tail is the rest.
 function partsOf(name) {
-  const plain = name.replace(/^void /, "").replaceAll("(anonymous namespace)::", "");
-  const headEnd = plain.search(/(?<=.)[<(]|$/);
-  const tail = plain.slice(headEnd).replace(NAMESPACE, "");
-  const head = plain.slice(0, headEnd).split("::").at(-1);
+  let [outside, inside, depth] = ["", "", 0];
+  for (const character of name.replaceAll("(anonymous namespace)::", "")) {
+    if ("<(".includes(character)) depth++;
+    if (depth) inside += character;
+    else outside += character;
+    if (depth && ">)".includes(character)) depth--;
+  }
+  const path = outside.replace(/ const$/, "").split(" ").at(-1).split("::").filter(Boolean);
+  const head = path.slice(path.at(-1)?.length < VAGUE_NAME ? -2 : -1).join("::");
+  const tail = inside.replace(NAMESPACE, "");
   return { name, head, tail, words: tail.match(WORD) ?? [] };
 }
 
@@ -41,7 +49,7 @@ function shortForm(parts, namesakes, uses) {
 }
 
 function learnNames(names) {
-  const isLong = (name) => name.length > LONG_NAME && /::|</.test(name);
+  const isLong = (name) => name.length > LONG_NAME && /::|^void /.test(name);
   const all = [...new Set(names.filter(isLong))].sort((a, b) => b.length - a.length).map(partsOf);
   const uses = new Map();
   const byHead = new Map(all.map(({ head }) => [head, []]));

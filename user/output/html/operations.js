@@ -21,8 +21,9 @@ function partialWords({ covered_share }) {
 }
 
 // For a whole section. `group` is a key of DATA.partial.
-const partialNote = (group, what = "These figures are") =>
-  DATA.partial[group] && element("p", { class: "hint partial" }, `${what} ${DATA.partial[group]}.`);
+const partialNote = (group, what = "These figures are", more = "") =>
+  DATA.partial[group] &&
+  element("p", { class: "hint partial" }, `${what} ${DATA.partial[group]}.${more}`);
 const withNote = (node, note) => node && fill(node, {}, [note]);
 
 // A sum over a partial row is a lower bound, and the self time of its caller an upper one.
@@ -75,7 +76,7 @@ function histogramPanel(title, row, group, color) {
 
 // The row's line says these already. Every other column appears when it is unfolded.
 const IN_THE_LINE = new RegExp(
-  "^(name|kind|clock|count|bytes|known_gbps|gflop|device_share|time_caveat|mostly_probe_cost.*|" +
+  "^(name|clock|count|bytes|known_gbps|gflop|device_share|time_caveat|mostly_probe_cost.*|" +
     "partial|covered_share|self_includes_partial)$",
 );
 
@@ -96,6 +97,8 @@ function operationDetails(row) {
   return element("div", { class: "panels" }, device, host, about);
 }
 
+const ifThereIsRoom = (column) => ({ ...column, style: `${column.style ?? ""} minor` });
+
 function operationsSection({ operations }) {
   if (!operations.length) return null;
   const longest = operations.reduce((most, row) => Math.max(most, timesOf(row).total_ns), 1);
@@ -109,23 +112,27 @@ function operationsSection({ operations }) {
   const outline = (_, row) =>
     sparkline(row.device ? row.device_histogram : row.host_histogram, colorOf(row));
   const columns = [
-    ...declared("row", "title kind clock count", { title: name, clock: showClock, count }),
+    ...declared("row", "title", { title: name }),
+    ...declared("row", "kind").map(ifThereIsRoom),
+    ...declared("row", "clock count", { clock: showClock, count }),
     ...declared("stats", "total_ns mean_ns median_ns p99_ns max_ns", { total_ns: total }, timesOf),
     ...declared("row", "device_share"),
     column("Histogram", width, outline),
-    ...declared("row", "self_ns probe_per_call_ns", { self_ns: showSelf }),
+    ...declared("row", "self_ns", { self_ns: showSelf }),
+    ...declared("row", "probe_per_call_ns").map(ifThereIsRoom),
     ...declared("row", "bytes known_gbps", { bytes, known_gbps: showGbps }),
   ];
   const options = { details: operationDetails, sortedBy: "Total", firstRows: 15 };
   const table = new Table(columns, operations, options);
   const filter = table.filterBox("Filter by name", ({ title }) => `${title} ${shortened(title)}`);
   const cost = declaration("row", "probe_per_call_ns");
+  const costHint = element("span", { class: "minor" }, ` “${cost.title}” is ${cost.meaning}.`);
   const hints = [
     "Click a row for its full name, all its figures and its histograms.",
-    operations.some((row) => row[cost.name] != null) && `“${cost.title}” is ${cost.meaning}.`,
     operations.some((row) => row.clock === "enqueue") && `${declaration("row", "clock").caveat}.`,
   ];
   const explanation = hint(hints.filter(Boolean).join(" "));
+  if (operations.some((row) => row[cost.name] != null)) explanation.append(costHint);
   return section("operations", "Operations", filter, table.node, explanation);
 }
 
@@ -191,7 +198,8 @@ function hotSection(id, title, functions = []) {
 
 // The stack comes outermost first, and is shown the other way round.
 function frameList(stack) {
-  const line = (frame, i) => element("div", { class: "code" }, i ? `← ${frame}` : strong(frame));
+  const style = (frame) => ({ class: /\+0x[0-9a-f]+$/.test(frame) ? "code faint" : "code" });
+  const line = (frame, i) => element("div", style(frame), i ? `← ${frame}` : strong(frame));
   return stack.length ? [...stack].reverse().map(line) : hint("It has no stack.");
 }
 
@@ -216,6 +224,6 @@ function callsSection(id, title, calls) {
     ...declared("single_call", "tid"),
   ];
   const details = (call) => [explanationOf(call), stackOf(call)];
-  const note = partialNote("all", "Other calls may be missing. The run is");
+  const note = partialNote("all", "This list is");
   return withNote(tableSection(id, title, columns, calls, { details }), note);
 }

@@ -1,9 +1,10 @@
 // The summary, and the order of the page.
 
 const WARNINGS_SHOWN = 3;
+const UNDER_PARTIAL = " Those boxes stand under [partial]; the calls that they miss widen their callers.";
 
 function tile(label, value, detail, caveats) {
-  const [above, below] = [label, detail].map((text) => element("p", { title: text }, text));
+  const [above, below] = [label, detail].map((text) => element("p", {}, text));
   const short = shortened(value);
   const kind = short.length > 16 ? "tile wide" : "tile";
   const figure = element("b", { title: value }, short);
@@ -126,8 +127,8 @@ function buildPage(data) {
     originsSection("operators", "By operator", report.operators),
     originsSection("callers", "By caller", report.callers),
     operationsSection(report),
+    withNote(graph?.node, partialNote("all", "This graph is", UNDER_PARTIAL)),
     rooflineSection(report),
-    withNote(graph?.node, partialNote("all", "What stands under [partial] is")),
     threadsSection(report),
     splitsSection(report),
     waitsSection("waits", "Blocked on", waitsIf(false)),

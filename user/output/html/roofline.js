@@ -1,6 +1,6 @@
 // Each operation's FLOP/s over its FLOPs per byte, under the two peaks of the device that ran it.
 
-const PLOT = { width: 560, height: 320, left: 52, right: 14, top: 14, bottom: 40 };
+const PLOT = { width: 560, height: 320, left: 52, right: 22, top: 14, bottom: 40 };
 const POINTS_SHOWN = 12;
 
 const hasRoofs = (row) => row.peak_gbps > 0 && row.peak_gflops > 0;
@@ -11,7 +11,7 @@ function whyNoPoint(row) {
   if (!row.flops) return "no FLOPs are given";
   if (!row.flops_per_byte) return "no bytes are given";
   if (row.gflops) return null;
-  return row.clock === "enqueue" ? "only the time to queue it is known" : "its time is not known";
+  return row.clock === "enqueue" ? "only enqueue times are known" : "no time is known";
 }
 
 // It takes in the values with a margin, and ends at powers of ten.
@@ -58,7 +58,7 @@ function roofs({ peak_gbps, peak_gflops }, x, y) {
   return [
     shape("path", { class: "reach", d: `${line}V${y.at(y.least)}H${x0}z` }),
     shape("path", { class: "roof", d: line }),
-    shape("text", { class: "peak", transform, y: -6 }, `${show.number(peak_gbps)} GB/s`),
+    shape("text", { class: "peak", transform, y: 15 }, `${show.number(peak_gbps)} GB/s`),
     shape("text", { class: "peak", ...atEnd }, `${show.number(peak_gflops)} GFLOP/s`),
   ];
 }
@@ -90,11 +90,12 @@ function rooflinePlot(rows, onPick) {
 
 function roofNotes(rows) {
   const [first] = rows;
-  if (!first.device) return "It has no roofs: `kprof-bpf peak` measures devices, not host code.";
+  if (!first.device) return "It has no roofs: “kprof-bpf peak” measures devices, not host code.";
   if (!hasRoofs(first))
-    return "It has no roofs: they need `kprof-bpf peak` before the run, and one device for each row.";
+    return "It has no roofs: they need “kprof-bpf peak” before the run, and one device for each row.";
   const notes = [
-    "The roofs are the device's memory and FP32 peaks, from `kprof-bpf peak`.",
+    `The roofs are what “kprof-bpf peak” measured: ${show.number(first.peak_gbps)} GB/s of memory,`,
+    `and ${show.number(first.peak_gflops)} GFLOP/s in FP32.`,
     rows.some((row) => row.gflops > roofOf(row)) &&
       "A point above them has its data in a cache, faster arithmetic, or too large a formula.",
   ];
@@ -111,8 +112,8 @@ function rooflineOf(title, rows) {
   const ofRoof = "Its rate over the roof at its FLOPs per byte.";
   const columns = [
     ...declared("row", "title flops_per_byte gflops", { title: name }),
-    column("Roof", (row) => (hasRoofs(row) ? side(row) : null)),
-    column("Of it", (row) => (hasRoofs(row) ? row.gflops / roofOf(row) : null), show.share, false, ofRoof),
+    column("Its roof", (row) => (hasRoofs(row) ? side(row) : null)),
+    column("Of that roof", (row) => (hasRoofs(row) ? row.gflops / roofOf(row) : null), show.share, false, ofRoof),
   ];
   const table = new Table(columns, rows, { firstRows: POINTS_SHOWN });
   const plot = rooflinePlot(rows, (row) => table.reveal(row));
@@ -132,7 +133,7 @@ function rooflineSection({ operations }) {
   const absent = [...missing].map(([reason, rows]) => {
     const named = rows.slice(0, 5).map((row) => shortened(row.title));
     const more = rows.length > named.length ? ` and ${rows.length - named.length} more` : "";
-    return hint(`Not drawn, since ${reason}: ${named.join(", ")}${more}.`);
+    return hint(`${named.join(", ")}${more}: not drawn, as ${reason}.`);
   });
   const plots = [...groups].map(([title, rows]) => rooflineOf(title, rows));
   return section("roofline", "Roofline", null, plots, absent);

@@ -232,7 +232,7 @@ def test_names_from_a_runtime_whose_file_was_deleted(tmp_path):
 
 
 def test_make_demo():
-    assert "diffuse" in make("demo")
+    assert re.search(r"idle .*load_sensors", " ".join(make("demo").split()))
     folder = ROOT / "build" / "demo"
     assert re.search(r"heat \[device\];.*solve;.*diffuse \d+", (folder / "heat.folded").read_text())
     assert json.loads((folder / "heat.trace.json").read_text())

@@ -21,6 +21,7 @@ from harness import (
     trace_attached,
     trace_command,
 )
+from page_tables import table
 from selenium.webdriver import Keys
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -276,18 +277,6 @@ def test_svg_zooms_and_searches(browser, shop):
     assert browser.texts(".match text") == ["slow"]
     assert browser.execute_script("return window.hacked") is None
     assert browser.complaints() == []
-
-
-def table(browser, section):
-    """A table's rows by their names, each a dictionary by heading."""
-    headings = browser.texts(f"#{section} th")
-    cells = browser.texts(f"#{section} td")
-    rows = [cells[at:][: len(headings)] for at in range(0, len(cells), len(headings))]
-    names = browser.execute_script(
-        "return [...document.querySelectorAll(arguments[0])].map((cell) => cell.title)",
-        f"#{section} td:first-child",
-    )
-    return {name: dict(zip(headings, row)) for name, row in zip(names, rows)}
 
 
 def test_page_shows_names_and_warnings_as_text(browser, shop):

@@ -41,10 +41,28 @@ static void every_bar_counts_exactly_the_values_in_its_range(G_GNUC_UNUSED void 
     }
 }
 
+static void bars_span_equal_ratios_across_powers_of_two(G_GNUC_UNUSED void **state)
+{
+    struct histogram histogram = {0};
+
+    histogram_add(&histogram, 1000);
+    histogram_add(&histogram, 100000);
+    g_autoptr(GArray) bars = histogram_bars(&histogram, 20);
+
+    assert_int_equal(bars->len, 20);
+    for (guint at = 0; at < bars->len; at++) {
+        const struct bar *bar = &g_array_index(bars, struct bar, at);
+
+        assert_float_equal(bar->to_ns / bar->from_ns, 1.26, 0.025);
+    }
+    histogram_clear(&histogram);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_bar_counts_exactly_the_values_in_its_range),
+        cmocka_unit_test(bars_span_equal_ratios_across_powers_of_two),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,6 +1,8 @@
 /* Each rule gets a run that it must remark on, and the nearest run that it must not. */
 #include "stories.h"
 
+#include "output/evidence.h"
+
 typedef void story(struct scene *scene, bool is_faulty);
 
 static const char *finding(const struct report *report, const char *topic)
@@ -20,6 +22,12 @@ static void check(story *play, const char *topic, const char *evidence)
     play(sound, false);
     assert_contains(finding(look(faulty), topic), evidence);
     assert_string_equal(finding(look(sound), topic), "");
+    for (guint i = 0; i < faulty->report->findings->len; i++) {
+        g_autofree char *pointer = evidence_pointer(
+            faulty->report, g_array_index(faulty->report->findings, struct finding, i).evidence);
+
+        assert_non_null(pointer);
+    }
 }
 
 static void phases(struct scene *scene, bool is_faulty)
@@ -131,8 +139,8 @@ static void a_wait_after_every_launch(G_GNUC_UNUSED void **state)
 
 static void an_idle_device(G_GNUC_UNUSED void **state)
 {
-    check(gaps, "idle-device", "idle for 79%");
-    check(unseen_commands, "idle-device", "idle for 79%");
+    check(gaps, "idle-device", "idle for 79.2% of its");
+    check(unseen_commands, "idle-device", "idle for 79.2% of its");
 }
 
 static void a_kernel_rebuilt_in_a_loop(G_GNUC_UNUSED void **state)
@@ -196,7 +204,7 @@ static void builds_at_the_start_are_no_starving_host(G_GNUC_UNUSED void **state)
         scene->now_ns += 105 * US;
     }
     assert_int_equal(ranked(scene, 0, "slow-builds")->saving_ns, 15400 * MS);
-    assert_contains(finding(scene->report, "slow-builds"), "the device was 89% busy");
+    assert_contains(finding(scene->report, "slow-builds"), "the device was 88.5% busy");
     assert_int_equal(scene->report->findings->len, 1);
 }
 

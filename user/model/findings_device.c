@@ -308,7 +308,7 @@ void find_idle_device(const struct report *report, struct advice *advice)
 
     /* That finding has the same time, and says where it comes from. */
     if (!device || (idle_cause_bound(main_cause(device, in_steady_state_ns)) == BOUND_LAUNCHES &&
-                    saving_found(report, "wait-after-launch")))
+                    !device->step.name && saving_found(report, "wait-after-launch")))
         return;
     advice->saving_ns = within_reach_ns(starved_ns(device), device, report);
     advice->out_of_ns = steady_ns(device);

@@ -270,7 +270,7 @@ void find_unmarked_time(const struct report *report, struct advice *advice)
            percent_of(outside_ns, thread->span_ns), time_text(advice, thread->span_ns),
            report->threads->len ? "Unless it waits for work there, see its waits and samples."
                                 : "Add --wall to see whether it computes or waits there.");
-    advice->evidence = use_of_main_thread(report);
+    advice->evidence = (const void *)use_of_main_thread(report) ?: row_at(report, 0);
     advice->saving_ns = outside_ns;
 }
 

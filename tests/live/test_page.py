@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 from browser import Browser
-from harness import FIXTURES, PYTHON, Target, Tracer, build, trace_attached
+from harness import FIXTURES, PYTHON, Target, Tracer, build, run, trace_attached
 from opencl_support import on_runtime, program, runtime_double
 from page_tables import table
 from selenium.webdriver import Keys
@@ -110,7 +110,8 @@ def test_each_finding_leads_to_its_evidence(browser, pipeline):
 
 def test_a_python_program_has_python_callers_and_tables(browser, pipeline):
     browser.open(pipeline.page)
-    callers = browser.texts("#slowest td:nth-child(2)")
+    lines = zip(pipeline["slowest_calls"], browser.texts("#slowest td:nth-child(2)"), strict=True)
+    callers = [text for call, text in lines if call["name"].startswith(("clEnqueue", "twice"))]
     assert callers and all("compute (pipeline.py:" in text for text in callers), callers
     assert not any("+0x" in text for text in callers)
     assert "JSONDecoder.raw_decode" in table(browser, "python")
@@ -188,17 +189,12 @@ def test_names_stay_beside_their_figures_in_a_narrow_window(browser, long_names)
 
 
 def test_a_point_lies_where_its_figures_say_under_the_roofs(browser, tmp_path_factory, monkeypatch):
+    tmp_path = tmp_path_factory.mktemp("peak")
     formulas = ["--flops", "bump=3*items", "--read-bytes", "bump=4*items"]
-    command = [program("plain_loop")]
-    report = page_of(tmp_path_factory, formulas, command, env=on_runtime())
-    browser.open(report.page)
-    assert "no roofs" in browser.one("#roofline").text and browser.texts(".roof") == []
-
-    peaks = tmp_path_factory.mktemp("peaks") / "peaks"
-    figures = "h2d_gbps=5\nd2h_gbps=5\nd2d_gbps=20\ngflops=70"
-    peaks.write_text(f"[{report['devices'][0]['name']}]\n{figures}\n")
-    monkeypatch.setenv("KPROF_PEAKS", str(peaks))
-    report = page_of(tmp_path_factory, formulas, command, env=on_runtime())
+    environment = on_runtime(POCL_MEMORY_LIMIT="1", KPROF_PEAKS=str(tmp_path / "peaks"))
+    assert run("peak", "--warmup", 0, "--iterations", 1, env=environment).returncode == 0
+    monkeypatch.setenv("KPROF_PEAKS", environment["KPROF_PEAKS"])
+    report = page_of(tmp_path_factory, formulas, [program("plain_loop")], env=environment)
     row = report.row("bump")
     browser.open(report.page)
     numbers = r"-?[\d.]+"

@@ -351,6 +351,7 @@ def test_page_has_every_part_of_the_report(browser, tmp_path_factory):
     assert browser.texts("#findings .finding") == report["findings"] != []
     assert table(browser, "caches")["plans"]["Hit rate"] == "25.0%"
     assert table(browser, "rates")["multiply"]["FLOPs per byte"] == "1,000"
+    assert "no roofs" in browser.one("#roofline").text and browser.texts(".roof") == []
     assert table(browser, "tree")["multiply"]["Counters per call"] == "rows 7"
     assert table(browser, "memory")["multiply"]["Allocated"] == "41.0 kB"
     assert report["cpu"]["functions"][0]["name"] in table(browser, "hot")

@@ -58,9 +58,8 @@ void advise_idle_share(struct advice *advice, const struct device_use *device)
 void advise_idle_step(struct advice *advice, const struct device_use *device)
 {
     if (device->step.name)
-        advise(advice, " Of its %s of idle time%s, %s%s was spent in %s.",
+        advise(advice, " Of its %s of idle time at work, %s%s was spent in %s.",
                time_text(advice, device_split_idle_ns(&device->steady)),
-               steady_state_differs(device) ? " at work" : "",
                device->step.is_estimate ? "an estimated " : "",
                time_text(advice, device->step.steady_ns), device->step.name);
 }

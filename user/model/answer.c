@@ -52,23 +52,26 @@ static uint64_t calls(const struct row *row)
     return row->count;
 }
 
-static void advise_of_row(struct advice *advice, const struct row *row)
+static void advise_of_row(struct advice *advice, const struct report *report, const struct row *row)
 {
     g_autofree char *partial = partial_words(row->partiality.covered_share);
 
     if (partial)
         advise(advice, " That row is %s.", partial);
+    else if (report->dropped_operations)
+        advise(advice, " A partial row may have more.");
     advice->evidence = row;
 }
 
-static void advise_largest_command(struct advice *advice, const struct row *row)
+static void advise_largest_command(struct advice *advice, const struct report *report,
+                                   const struct row *row)
 {
     if (!row)
         return;
     advise(advice, " %s has %.1f%% of the measured device time: %s in %s run%s.", row->title,
            100 * row->device_share, time_text(advice, row->device.total_ns),
            count_text(advice, row->device.count), row->device.count == 1 ? "" : "s");
-    advise_of_row(advice, row);
+    advise_of_row(advice, report, row);
 }
 
 static const struct device_use *busiest_device(const struct report *report)
@@ -105,7 +108,8 @@ static void answer_by_bound(const struct report *report, GString *headline, stru
         advise(advice, " Builds kept it idle for %s.", time_text(advice, device->whole.builds_ns));
     else if (bound == BOUND_KERNELS || bound == BOUND_TRANSFERS)
         advise_largest_command(
-            advice, largest_row(report, bound == BOUND_KERNELS ? kernel_time : transfer_time));
+            advice, report,
+            largest_row(report, bound == BOUND_KERNELS ? kernel_time : transfer_time));
 }
 
 static void answer_by_device_time(const struct report *report, GString *headline,
@@ -119,7 +123,7 @@ static void answer_by_device_time(const struct report *report, GString *headline
     g_string_printf(headline, "%s has the most device time", row->title);
     advise(advice, "What bounds the device is not known%s%s.", device->gap ? ", since " : "",
            device->gap ?: "");
-    advise_largest_command(advice, row);
+    advise_largest_command(advice, report, row);
 }
 
 static void answer_by_launches(const struct report *report, GString *headline,
@@ -134,7 +138,7 @@ static void answer_by_launches(const struct report *report, GString *headline,
            "%s was launched most often (%s launches). A kernel's time here is only the time to "
            "queue it; --inject or `kprof-bpf -- CMD` measures the device.",
            row->title, count_text(advice, row->count));
-    advise_of_row(advice, row);
+    advise_of_row(advice, report, row);
 }
 
 static void answer_by_self_time(const struct report *report, GString *headline,
@@ -157,33 +161,40 @@ static void answer_by_self_time(const struct report *report, GString *headline,
         advise(advice, " That time is " MOSTLY_PROBES ".");
     if (row->partiality.self_holds_partial)
         advise(advice, " Its " SELF_HOLDS_PARTIAL ".");
-    advise_of_row(advice, row);
+    advise_of_row(advice, report, row);
 }
 
-/* Waits of threads without work count only if next to nothing else happened, as in a hang. */
-static const struct wait *longest_wait(const struct report *report)
+/* A wait for a child or a thread only repeats what that one does. */
+static bool is_telling(const struct wait *wait, const struct report *report)
 {
-    bool is_at_rest =
-        (double)report->all_threads.split.cpu_ns < SMALL_SHARE * (double)report->watched_ns;
+    return !wait->is_idle && wait->reason != WAIT_CHILD && wait->reason != WAIT_JOIN &&
+           wait->reason != WAIT_STOPPED &&
+           (double)wait->total_ns >= SMALL_SHARE * (double)report->watched_ns;
+}
 
+/* The others count only if next to nothing else happened, as in a hang. */
+static const struct wait *longest_wait(const struct report *report, uint64_t active_ns)
+{
     for (guint i = 0; i < report->waits->len; i++)
-        if (!g_array_index(report->waits, struct wait, i).is_idle)
-            if (!is_at_rest || (double)g_array_index(report->waits, struct wait, i).total_ns >=
-                                   SMALL_SHARE * (double)report->watched_ns)
-                return &g_array_index(report->waits, struct wait, i);
-    return is_at_rest && report->waits->len ? &g_array_index(report->waits, struct wait, 0) : NULL;
+        if (is_telling(&g_array_index(report->waits, struct wait, i), report))
+            return &g_array_index(report->waits, struct wait, i);
+    return report->waits->len && (double)active_ns < SMALL_SHARE * (double)report->watched_ns
+               ? &g_array_index(report->waits, struct wait, 0)
+               : NULL;
 }
 
 static void answer_by_waits(const struct report *report, GString *headline, struct advice *advice)
 {
     const struct time_split *all = &report->all_threads.split;
-    const struct wait *wait = longest_wait(report);
+    uint64_t active_ns = all->cpu_ns + all->runnable_ns;
+    const struct wait *wait = longest_wait(report, active_ns);
 
-    if (!wait || wait->total_ns <= all->cpu_ns)
+    /* While one thread works, the waits of the others are most likely for that work. */
+    if (!wait || wait->total_ns <= active_ns || 2 * active_ns > report->watched_ns)
         return;
     g_string_printf(headline, "%s on %s", wait->is_idle ? "Idle, or stuck," : "Mostly blocked,",
                     wait_reason_words(wait->reason));
-    advise(advice, "Threads ran for %s in all. Their longest wait took %s in all",
+    advise(advice, "The threads ran for %s. The waits at one place took %s",
            time_text(advice, all->cpu_ns), time_text(advice, wait->total_ns));
     advise_stack(advice, report, wait->stack, 0);
     advise(advice, "%s.", wait->is_estimate ? " (a sampled stack, so an estimate)" : "");
@@ -223,7 +234,7 @@ static void answer_by_counts(const struct report *report, GString *headline, str
     g_string_printf(headline, "%s was called most often", row->title);
     advise(advice, "Of its %s calls, %s were timed.", count_text(advice, row->count),
            count_text(advice, row->host.count));
-    advise_of_row(advice, row);
+    advise_of_row(advice, report, row);
 }
 
 void answer_report(struct report *report)

@@ -17,7 +17,7 @@ function timelineLink(item, { devices, slowest_calls }) {
   if (!document.getElementById("timeline")) return null;
   if (slowest_calls.includes(item)) {
     const end_ns = item.start_ns + (item.duration_ns ?? item.device_ns);
-    return link("timeline", "This call in the timeline", () => timeline.show(item.start_ns, end_ns));
+    return link("timeline", "Timeline", () => timeline.show(item.start_ns, end_ns));
   }
   const isOfIdleTime = devices.some((device) => device === item || device.idle?.includes(item));
   return isOfIdleTime && link("timeline", "The longest gap", () => timeline.showLongestGap());
@@ -52,7 +52,7 @@ function splitBar(title, device, split, figure, colors) {
     ["kernels", split.kernels_ns, "var(--device)"],
     ["transfers", split.transfers_ns, "var(--series-2)"],
     ...steps,
-    ["idle for builds", split.builds_ns, "var(--builds)"],
+    ["builds", split.builds_ns, "var(--builds)"],
     [steps.length || split.builds_ns ? "other idle time" : "idle", rest_ns, "var(--rest)"],
   ];
   const piece = ([name, ns, color]) => {

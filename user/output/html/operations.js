@@ -192,7 +192,8 @@ function hotSection(id, title, functions = []) {
   const last = id === "hot" ? "pattern" : "file line";
   const share = (part) => [show.share(part), meter(part, HOST_COLOR)];
   const formats = { name: shortened, self_share: share, total_share: share };
-  const columns = declared("hot_function", `name thread tid self_share total_share ${last}`, formats);
+  const names = `name thread tid self_share total_share ${last}`;
+  const columns = declared("hot_function", names, formats);
   return tableSection(id, title, columns, functions, { sortedBy: "Self", firstRows: 15 });
 }
 
@@ -208,7 +209,8 @@ function stackOf(call) {
   return frameList([...(call.sampled_stack ?? call.stack), title]);
 }
 
-const callerOf = ({ place, sampled_stack }) => place && (sampled_stack ? `probably ${place}` : place);
+const callerOf = ({ place, sampled_stack }) =>
+  place && (sampled_stack ? `probably ${place}` : place);
 
 function callsSection(id, title, calls) {
   const name = (text, call) => withCaveat(text, joined(partialWords(call), call.call_caveat));

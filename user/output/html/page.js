@@ -1,7 +1,8 @@
 // The summary, and the order of the page.
 
-const WARNINGS_SHOWN = 3;
-const UNDER_PARTIAL = " Those boxes stand under [partial]; the calls that they miss widen their callers.";
+const WARNINGS_SHOWN = 5;
+const UNDER_PARTIAL =
+  " Those boxes stand under [partial]; the calls that they miss widen their callers.";
 
 function tile(label, value, detail, caveats) {
   const [above, below] = [label, detail].map((text) => element("p", {}, text));
@@ -39,7 +40,8 @@ function tiles({ summary, operations, bandwidth, devices, cpu, overhead, probe_p
   const atLeast = summary.partial ? "≥ " : "";
   const calls = atLeast + show.count(summary.total_operations);
   const rate = `${atLeast}${show.number(summary.ops_per_second)} a second`;
-  const hottest = cpu?.functions[0] && `most in ${shortened((cpu.python_functions[0] ?? cpu.functions[0]).name)}`;
+  const hot = cpu?.python_functions[0] ?? cpu?.functions[0];
+  const hottest = hot && `most in ${shortened(hot.name)}`;
   const rivals =
     costliest &&
     joined(

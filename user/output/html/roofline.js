@@ -2,16 +2,18 @@
 
 const PLOT = { width: 560, height: 320, left: 52, right: 22, top: 14, bottom: 40 };
 const POINTS_SHOWN = 12;
+const NEGLIGIBLE = 0.001; // of the longest row's time; such a point would only stretch the axes
 
 const hasRoofs = (row) => row.peak_gbps > 0 && row.peak_gflops > 0;
 const roofOf = (row) => Math.min(row.peak_gflops, row.peak_gbps * row.flops_per_byte);
 
 // Why a row with some work has no point; null if it has one.
-function whyNoPoint(row) {
+function whyNoPoint(row, longest_ns) {
   if (!row.flops) return "no FLOPs are given";
   if (!row.flops_per_byte) return "no bytes are given";
-  if (row.gflops) return null;
-  return row.clock === "enqueue" ? "only enqueue times are known" : "no time is known";
+  if (row.clock === "enqueue") return "only enqueue times are known";
+  if (!row.gflops) return "no time is known";
+  return timesOf(row).total_ns < NEGLIGIBLE * longest_ns ? "next to no time went there" : null;
 }
 
 // It takes in the values with a margin, and ends at powers of ten.
@@ -19,12 +21,13 @@ function logAxis(values, from, to) {
   const low = Math.floor(Math.log10(Math.min(...values) / 1.5));
   const high = Math.ceil(Math.log10(Math.max(...values) * 1.5));
   const stride = Math.ceil((high - low) / 7);
+  const label = (power) => (Math.abs(power) > 4 ? `1e${power}` : String(Number(`1e${power}`)));
   const ticks = [];
   for (let power = low; power <= high; power += stride) ticks.push(power);
   return {
     least: 10 ** low,
     most: 10 ** high,
-    ticks: ticks.map((power) => [10 ** power, Math.abs(power) > 4 ? `1e${power}` : `${+`1e${power}`}`]),
+    ticks: ticks.map((power) => [10 ** power, label(power)]),
     at: (value) => from + ((Math.log10(value) - low) / (high - low)) * (to - from),
   };
 }
@@ -66,7 +69,8 @@ function roofs({ peak_gbps, peak_gflops }, x, y) {
 function rooflinePlot(rows, onPick) {
   const [first] = rows;
   const ridge = hasRoofs(first) ? first.peak_gflops / first.peak_gbps : null;
-  const across = [...rows.map((row) => row.flops_per_byte), ...(ridge ? [ridge / 3, ridge * 3] : [])];
+  const around = ridge ? [ridge / 3, ridge * 3] : [];
+  const across = [...rows.map((row) => row.flops_per_byte), ...around];
   const up = [...rows.map((row) => row.gflops), ...(ridge ? [first.peak_gflops] : [])];
   const x = logAxis(across, PLOT.left, PLOT.width - PLOT.right);
   const y = logAxis(up, PLOT.height - PLOT.bottom, PLOT.top);
@@ -92,10 +96,10 @@ function roofNotes(rows) {
   const [first] = rows;
   if (!first.device) return "It has no roofs: “kprof-bpf peak” measures devices, not host code.";
   if (!hasRoofs(first))
-    return "It has no roofs: they need “kprof-bpf peak” before the run, and one device for each row.";
+    return "It has no roofs: run “kprof-bpf peak” first. A row must also keep to one device.";
   const notes = [
-    `The roofs are what “kprof-bpf peak” measured: ${show.number(first.peak_gbps)} GB/s of memory,`,
-    `and ${show.number(first.peak_gflops)} GFLOP/s in FP32.`,
+    "The roofs are what “kprof-bpf peak” measured:",
+    `${show.number(first.peak_gbps)} GB/s and ${show.number(first.peak_gflops)} GFLOP/s in FP32.`,
     rows.some((row) => row.gflops > roofOf(row)) &&
       "A point above them has its data in a cache, faster arithmetic, or too large a formula.",
   ];
@@ -109,11 +113,11 @@ function rooflineOf(title, rows) {
     withCaveat(text, rateCaveats(row)),
   ];
   const side = (row) => (roofOf(row) < row.peak_gflops ? "memory" : "compute");
-  const ofRoof = "Its rate over the roof at its FLOPs per byte.";
+  const share = (row) => (hasRoofs(row) ? row.gflops / roofOf(row) : null);
   const columns = [
     ...declared("row", "title flops_per_byte gflops", { title: name }),
     column("Its roof", (row) => (hasRoofs(row) ? side(row) : null)),
-    column("Of that roof", (row) => (hasRoofs(row) ? row.gflops / roofOf(row) : null), show.share, false, ofRoof),
+    column("Of that roof", share, show.share),
   ];
   const table = new Table(columns, rows, { firstRows: POINTS_SHOWN });
   const plot = rooflinePlot(rows, (row) => table.reveal(row));
@@ -127,9 +131,12 @@ function rooflineSection({ operations }) {
   const groups = new Map();
   const missing = new Map();
   const add = (lists, key, row) => (lists.get(key) ?? lists.set(key, []).get(key)).push(row);
-  for (const row of working.sort((a, b) => timesOf(b).total_ns - timesOf(a).total_ns))
-    if (whyNoPoint(row)) add(missing, whyNoPoint(row), row);
-    else add(groups, row.peak_device ?? (row.device ? "On a device" : "On the host"), row);
+  for (const row of working.sort((a, b) => timesOf(b).total_ns - timesOf(a).total_ns)) {
+    const place = row.peak_device ?? (row.device ? "On a device" : "On the host");
+    const reason = whyNoPoint(row, groups.has(place) ? timesOf(groups.get(place)[0]).total_ns : 0);
+    if (reason) add(missing, reason, row);
+    else add(groups, place, row);
+  }
   const absent = [...missing].map(([reason, rows]) => {
     const named = rows.slice(0, 5).map((row) => shortened(row.title));
     const more = rows.length > named.length ? ` and ${rows.length - named.length} more` : "";

@@ -68,6 +68,7 @@ function learnNames(names) {
 
 // Any text, with the short form of each name in it.
 function shortened(text) {
+  if (SHORT_NAMES.has(text)) return SHORT_NAMES.get(text);
   for (const [name, form] of SHORT_NAMES)
     if (text.length >= name.length) text = text.replaceAll(name, () => form);
   return text;

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 from browser import Browser
-from harness import FIXTURES, PYTHON, Target, Tracer, build, run, trace_attached
+from harness import FIXTURES, PYTHON, Target, Tracer, build, run, trace_attached, trace_command
 from opencl_support import on_runtime, program, runtime_double
 from page_tables import table
 from selenium.webdriver import Keys
@@ -188,15 +188,14 @@ def test_names_stay_beside_their_figures_in_a_narrow_window(browser, long_names)
         assert browser.execute_script(IS_IN_VIEW, "#operations td")
 
 
-def test_a_point_lies_where_its_figures_say_under_the_roofs(browser, tmp_path_factory, monkeypatch):
-    tmp_path = tmp_path_factory.mktemp("peak")
+def test_a_point_lies_where_its_figures_say_under_the_roofs(browser, tmp_path):
     formulas = ["--flops", "bump=3*items", "--read-bytes", "bump=4*items"]
     environment = on_runtime(POCL_MEMORY_LIMIT="1", KPROF_PEAKS=str(tmp_path / "peaks"))
     assert run("peak", "--warmup", 0, "--iterations", 1, env=environment).returncode == 0
-    monkeypatch.setenv("KPROF_PEAKS", environment["KPROF_PEAKS"])
-    report = page_of(tmp_path_factory, formulas, [program("plain_loop")], env=environment)
-    row = report.row("bump")
-    browser.open(report.page)
+    # A shim names the device at once, however soon the program ends.
+    options = [*formulas, "-o", tmp_path / "run.html"]
+    row = trace_command(options, [program("plain_loop")], input="\n", env=environment).row("bump")
+    browser.open(tmp_path / "run.html")
     numbers = r"-?[\d.]+"
     x, y = map(float, re.findall(numbers, browser.one(".point").get_dom_attribute("transform")))
     roof = browser.one(".roof").get_dom_attribute("d")

@@ -21,6 +21,7 @@
 struct closing {
     int link;
     size_t probes;
+    struct closings *closings;
     int *open_links;
     atomic_bool is_closed;
 
@@ -95,6 +96,10 @@ static void close_link(gpointer data, gpointer self)
     closing->is_closed = true;
     if (is_wide)
         closer->cpu_ns += clock_ns(closing->clock) - closing->cpu_before_ns;
+    if (closing->closings) {
+        closing->closings->last_end_ns = monotonic_ns();
+        closing->closings->under_way--;
+    }
     if (closing->open_links)
         g_atomic_int_add(closing->open_links, -1);
     g_atomic_rc_box_release(closing);
@@ -109,13 +114,17 @@ struct closer *closer_new(void)
     return closer;
 }
 
-void closer_add(struct closer *closer, int link, size_t probes, int *open_links)
+void closer_add(struct closer *closer, int link, size_t probes, struct closings *closings,
+                int *open_links)
 {
     struct closing *closing = g_atomic_rc_box_new0(struct closing);
 
     closing->link = link;
     closing->probes = probes;
+    closing->closings = closings;
     closing->open_links = open_links;
+    if (closings)
+        closings->under_way++;
     g_thread_pool_push(closer->threads, closing, NULL);
 }
 

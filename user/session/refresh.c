@@ -111,10 +111,11 @@ void inherit_mappings(struct targets *targets, struct traced_process *child,
     const struct address_space *space = &parent->view.space;
 
     child->view.is_held = parent->view.is_held;
+    child->workload = workload_copy(&parent->workload);
     set_space(targets, child,
               (struct address_space){g_array_ref(space->code), g_array_ref(space->data)});
     if (child->attachments && parent->attachments)
-        attachments_inherit(child->attachments, parent->attachments);
+        attachments_inherit(child->attachments, parent->attachments, child->forked_ns);
 }
 
 /* Fails if none of the files could be opened. */
@@ -175,7 +176,7 @@ bool refresh_process(struct targets *targets, struct traced_process *process, GE
     GError *cause = NULL;
 
     targets_review_writers(targets);
-    process->needs_refresh = false;
+    process->needs_refresh = process->is_unread = false;
     /* A new plan needs a second look: until then, BPF did not report who maps its file as data. */
     if (!read_view(targets, process, &has_planned, &cause) ||
         (has_planned && !process->view.is_held &&

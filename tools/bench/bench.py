@@ -12,6 +12,7 @@ import gate
 import launch_cost
 import long_runs
 import overhead
+import page
 import per_call
 import pytorch
 import unstepped
@@ -27,6 +28,7 @@ PARTS = {
     "memory": whole_runs.memory,
     "dwarf": debug_info.run,
     "recordings": whole_runs.recordings,
+    "page": page.run,
     "budget": overhead.budget,
     "estimate": overhead.estimate,
     "request": overhead.request,

@@ -321,6 +321,20 @@ def test_a_launch_without_device_time_says_so(browser, tmp_path):
     assert "to queue the work" in details(browser) and "is not known" in details(browser)
 
 
+def test_sums_of_only_slow_are_spread_and_say_so(browser, stalling, tmp_path):
+    small, page = tmp_path / "small.kprof", tmp_path / "run.html"
+    assert run("report", stalling.files["kprof"], "--only-slow", "-o", small).returncode == 0
+    assert run("report", small, "-o", page, "-o", tmp_path / "run.trace.json").returncode == 0
+    assert "[sample" not in (tmp_path / "run.trace.json").read_text()
+    open_timeline(browser, page)
+    assert "only calls of over 100 ms singly" in lacks(browser)
+    assert value(browser, "timeline.run.slices.every(({kind}) => !/run|blocked|sample/.test(kind))")
+    assert_whole_range_is_the_flame_graph(browser)
+    drag(browser, spot(browser, SLOW_LOAD))
+    assert re.search(r"round=5.*Waits4\d\d ms on sleep.*← stall", details(browser))
+    assert browser.complaints() == []
+
+
 def test_everything_in_merged_recordings_can_be_described(browser, tmp_path):
     recordings = [FIXTURES / "recordings" / f"version{number}.kprof" for number in (3, 5)]
     assert run("report", *recordings, "-o", tmp_path / "run.html").returncode == 0

@@ -32,7 +32,7 @@ struct model {
     struct model_options options;
     struct measurements *measurements;
     struct memory memory;
-    struct timeline *timeline; /* NULL unless a page needs it */
+    struct timeline *timeline;                   /* NULL unless a page needs it */
     uint64_t memory_seen_ns[MEMORY_SPACE_COUNT]; /* the last change, on the run clock's axis */
 
     struct run_clock clock;
@@ -294,6 +294,8 @@ static void accept_with_timeline(void *self, const struct event *event)
     }
     if (event->type == EVENT_DEVICE)
         counted.device = devices_index_of(&measurements->devices, event->device.queue);
+    if (event->type == EVENT_SUMS && event->sums.source)
+        counted.device = devices_index_of(&measurements->devices, event->sums.total.queue);
     timeline_add(model->timeline, event, &counted);
 }
 

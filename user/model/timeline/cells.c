@@ -36,6 +36,12 @@ static void double_intervals(struct cells *cells)
     keyed_table_clear(&old);
 }
 
+void cells_widen(struct cells *cells, uint64_t interval_ns)
+{
+    while (MIN(interval_ns, INT64_MAX) >> cells->shift)
+        double_intervals(cells);
+}
+
 static bool is_too_fine(const struct cells *cells, uint64_t duration_ns)
 {
     uint64_t last = cells->until_ns >> cells->shift;

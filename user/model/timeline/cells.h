@@ -29,6 +29,9 @@ struct cells {
 struct cells cells_new(guint most);
 void cells_clear(struct cells *cells);
 
+/* Makes the intervals longer than that. */
+void cells_widen(struct cells *cells, uint64_t interval_ns);
+
 /* Whose sums they are. */
 struct cell_owner {
     uint16_t track;

@@ -6,6 +6,13 @@
 #define UNUSUAL_TIMES 8U
 #define USUAL_CALLS 16U
 
+#define SUMMED_MAX 65536U
+
+struct summed_slice {
+    struct slice slice;
+    uint64_t count;
+};
+
 struct call_lengths {
     uint64_t count;
     uint64_t total_ns;
@@ -19,6 +26,7 @@ void timeline_init(struct timeline *timeline, const struct run_clock *clock)
         .slices = slices_new(),
         .notices = cells_new(NOTICES_MAX),
         .lengths = g_array_new(FALSE, TRUE, sizeof(struct call_lengths)),
+        .summed = g_array_new(FALSE, FALSE, sizeof(struct summed_slice)),
         .is_tracing = true,
     };
 }
@@ -29,6 +37,7 @@ void timeline_clear(struct timeline *timeline)
     slices_clear(&timeline->slices);
     cells_clear(&timeline->notices);
     g_array_unref(timeline->lengths);
+    g_array_unref(timeline->summed);
 }
 
 /* The model's two tables of stacks both grow, so their numbers take turns. */
@@ -92,6 +101,54 @@ static void add_slice(struct timeline *timeline, const struct timeline_track *tr
         slices_add_to_sums(&timeline->slices, slice, slice->count);
     else
         slices_add(&timeline->slices, slice);
+}
+
+/* Sums of --only-slow have no places in their interval, and are spread over it. */
+static void spread_sums(struct timeline *timeline, uint64_t end_ns)
+{
+    uint64_t start_ns = MIN(timeline->interval_ns, INT64_MAX);
+    uint64_t duration_ns = CLAMP(end_ns, start_ns, INT64_MAX) - start_ns;
+
+    for (guint i = 0; i < timeline->summed->len; i++) {
+        struct summed_slice *summed = &g_array_index(timeline->summed, struct summed_slice, i);
+
+        cells_widen(&timeline->slices.overview, duration_ns);
+        cells_widen(&timeline->slices.by_stack, duration_ns);
+        summed->slice.start_ns = start_ns;
+        summed->slice.duration_ns = duration_ns;
+        slices_add_to_sums(&timeline->slices, &summed->slice, summed->count);
+    }
+    g_array_set_size(timeline->summed, 0);
+}
+
+static void add_summed(struct timeline *timeline, const struct timeline_track *track,
+                       struct slice slice, uint64_t count)
+{
+    slice.track = track->number;
+    if (slice.own_ns || count)
+        g_array_append_vals(timeline->summed, &(struct summed_slice){slice, count}, 1);
+    if (timeline->summed->len == SUMMED_MAX)
+        spread_sums(timeline, timeline->interval_ns);
+}
+
+static void add_sums(struct timeline *timeline, const struct event *event,
+                     const struct counted_as *counted)
+{
+    struct total_event sums = call_sums(event);
+    struct slice slice = {.own_ns = sums.self_ns,
+                          .name = event->operation,
+                          .stack = weight_stack(counted->weight),
+                          .kind = SLICE_CALL};
+    struct timeline_track *track = event->sums.source
+                                       ? track_of(timeline, TRACK_QUEUE, event->process, sums.queue)
+                                       : thread_of(timeline, event);
+
+    if (event->sums.source) {
+        slice.own_ns = sums.total_ns;
+        slice.kind = SLICE_EXECUTION;
+        track->device = counted->device;
+    }
+    add_summed(timeline, track, slice, call_is_resumed(sums.flags) ? 0 : sums.count);
 }
 
 static void place(const struct timeline *timeline, struct slice *slice, uint64_t time_ns,
@@ -176,12 +233,16 @@ static void add_execution(struct timeline *timeline, const struct event *event,
 
 static void add_sample(struct timeline *timeline, const struct event *event, uint32_t weight)
 {
-    add_slice(timeline, thread_of(timeline, event),
-              &(struct slice){.start_ns = run_clock_place(timeline->clock, event->time_ns),
-                              .own_ns = event->sample.period_ns,
-                              .stack = weight_stack(weight),
-                              .kind = SLICE_SAMPLE,
-                              .count = 1});
+    struct slice slice = {.start_ns = run_clock_place(timeline->clock, event->time_ns),
+                          .own_ns = event->sample.period_ns,
+                          .stack = weight_stack(weight),
+                          .kind = SLICE_SAMPLE,
+                          .count = 1};
+
+    if (event->sample.summed)
+        add_summed(timeline, thread_of(timeline, event), slice, event->sample.summed);
+    else
+        add_slice(timeline, thread_of(timeline, event), &slice);
 }
 
 static void close_wait(struct timeline *timeline, struct timeline_track *thread)
@@ -195,6 +256,10 @@ static void add_wait(struct timeline *timeline, struct timeline_track *thread, s
 {
     const struct slice *open = &thread->open_wait;
 
+    if (wait.flags & PERIOD_SUMMED) {
+        add_summed(timeline, thread, wait, 0);
+        return;
+    }
     if (open->own_ns && open->stack == wait.stack && !(wait.flags & PERIOD_MERGED) &&
         open->start_ns + open->duration_ns == wait.start_ns) {
         wait.start_ns = open->start_ns;
@@ -208,9 +273,11 @@ static void add_wait(struct timeline *timeline, struct timeline_track *thread, s
 }
 
 static void add_state(struct timeline *timeline, const struct timeline_track *thread,
-                      struct slice state)
+                      uint32_t flags, struct slice state)
 {
-    if (state.own_ns)
+    if (flags & PERIOD_SUMMED)
+        add_summed(timeline, thread, state, 0);
+    else if (state.own_ns)
         add_slice(timeline, thread, &state);
 }
 
@@ -226,12 +293,12 @@ static void add_period(struct timeline *timeline, const struct event *event,
     uint64_t blocked_from_ns = woken_ns - MIN(period->split.blocked_ns, woken_ns - start_ns);
     uint64_t ran_ns = (is_merged ? woken_ns : blocked_from_ns) - start_ns;
 
-    add_state(timeline, thread,
+    add_state(timeline, thread, period->flags,
               (struct slice){start_ns, ran_ns, period->split.cpu_ns, .kind = SLICE_RUNNING});
-    add_state(timeline, thread,
+    add_state(timeline, thread, period->flags,
               (struct slice){start_ns, ran_ns, period->split.runnable_ns - delay_ns,
                              .stack = wait_stack(counted->preemption), .kind = SLICE_RUNNABLE});
-    add_state(timeline, thread,
+    add_state(timeline, thread, period->flags,
               (struct slice){woken_ns, delay_ns, delay_ns,
                              .stack = wait_stack(counted->wait ?: counted->preemption),
                              .kind = SLICE_RUNNABLE});
@@ -275,6 +342,14 @@ void timeline_add(struct timeline *timeline, const struct event *event,
     case EVENT_PERIOD:
         add_period(timeline, event, counted);
         break;
+    case EVENT_SUMS:
+        add_sums(timeline, event, counted);
+        break;
+    case EVENT_INTERVAL:
+        spread_sums(timeline, run_clock_place(timeline->clock, event->time_ns));
+        timeline->interval_ns = run_clock_place(timeline->clock, event->time_ns);
+        timeline->quick_ns = MAX(timeline->quick_ns, MAX(event->interval.slow_ns, 1));
+        break;
     case EVENT_TOTAL:
         add_notice(timeline, event, SLICE_SUMMED_CALLS, event->total.count,
                    call_sums(event).total_ns);
@@ -299,6 +374,8 @@ void timeline_set_tracing(struct timeline *timeline, bool is_tracing, uint64_t n
 {
     uint64_t since_ns = now_ns - MIN(timeline->end_ns, now_ns);
 
+    spread_sums(timeline, now_ns);
+    timeline->interval_ns = now_ns;
     if (!timeline->is_tracing && since_ns)
         slices_add(&timeline->slices,
                    &(struct slice){timeline->end_ns, since_ns, since_ns, .kind = SLICE_UNTRACED});
@@ -330,6 +407,7 @@ void timeline_end(struct timeline *timeline, uint32_t weights_count)
 {
     for (guint i = 0; i < timeline->tracks.entries->len; i++)
         close_wait(timeline, timeline->tracks.entries->pdata[i]);
+    spread_sums(timeline, timeline->end_ns);
     slices_end(&timeline->slices, timeline->end_ns);
     timeline->weights_count = weights_count;
 }

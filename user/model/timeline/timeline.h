@@ -38,6 +38,9 @@ struct timeline {
     struct slices slices;
     struct cells notices; /* the kinds of slice that have no time */
     GArray *lengths;      /* of the calls so far, by operation */
+    GArray *summed;       /* what came added up, and waits for the end of its interval */
+    uint64_t interval_ns; /* when that interval began */
+    uint64_t quick_ns;    /* shorter calls came only in such sums; 0 without --only-slow */
     bool is_tracing;
     uint64_t end_ns;        /* of tracing, so far */
     uint32_t weights_count; /* the report's exact stacks before those of waits */

@@ -274,6 +274,7 @@ void timeline_json(struct json *json, const char *key, const struct timeline *ti
 
     json_count(json, "end_ns", timeline->end_ns);
     json_count(json, "threshold_ns", timeline->slices.threshold_ns);
+    json_count(json, "quick_ns", timeline->quick_ns);
     write_words(json);
     json_array(json, "tracks");
     json_null(json, NULL);

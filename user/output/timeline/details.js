@@ -32,6 +32,7 @@ class TimelineWords {
   trackDetail({ kind, tid, pid, process, is_shared }) {
     const isOneProcess = this.report.processes.length < 2;
     if (is_shared) return "added together";
+    if (kind === "thread" && !tid) return "all its threads";
     if (kind !== "thread") return isOneProcess || !process ? "" : `${process} ${pid}`;
     return isOneProcess || tid === pid ? `thread ${tid}` : `thread ${tid} of ${pid}`;
   }
@@ -239,7 +240,7 @@ class TimelineWords {
       this.mayHoldMissing(call) && "It may hold calls that are not drawn; see the red marks.",
       probes && `${probes[0].toUpperCase()}${probes.slice(1)}.`,
       !call.stack && "--warmup or --iterations leaves it out of the report's figures.",
-      lacksSome && `The lists may lack what took under ${show.time(this.data.threshold_ns)}.`,
+      lacksSome && `The lists may lack what took under ${show.time(this.run.shortest_ns)}.`,
     ];
   }
 
@@ -410,7 +411,9 @@ class TimelineWords {
     );
     const why = owner.is_shared
       ? "There were too many to give each a line."
-      : `Each took under ${show.time(this.data.threshold_ns)}, so the page has only their sums.`;
+      : this.data.quick_ns
+        ? "Estimated from the recording's sums, whose intervals differ from these."
+        : `Each took under ${show.time(this.run.shortest_ns)}, so the page has only their sums.`;
     return {
       title: `Sums over ${show.time(end - start)}`,
       line: groups.slice(0, 3).map(words).join("; "),
@@ -445,7 +448,7 @@ class TimelineWords {
     const lacksGaps = (device) => device.idle.within(start, end).some(({ isCell }) => isCell);
     const title = (device) =>
       `Why ${this.trackTitle(device)} was idle, in all of each gap that this touches` +
-      (lacksGaps(device) ? `, of ${show.time(this.data.threshold_ns)} or more` : "");
+      (lacksGaps(device) ? `, of ${show.time(this.run.shortest_ns)} or more` : "");
     return {
       title: `${show.time(end - start)} selected`,
       line: "The flame graph shows only this.",
@@ -480,6 +483,9 @@ class TimelineWords {
     const shared = run.tracks.find(({ is_shared }) => is_shared);
     const stretches = this.counted(run.stretches.all.length, "stretch").replace(/hs$/, "hes");
     return [
+      data.quick_ns &&
+        `The recording has only calls of over ${show.time(data.quick_ns)} singly (--only-slow), ` +
+          "so the places of all else are estimates.",
       data.threshold_ns &&
         `This run is too long to keep whole. The page has all that took ` +
           `${show.time(data.threshold_ns)} or more, and everything in ${stretches} ` +

@@ -79,7 +79,8 @@ class TimelineRun {
     this.stretches = this.joinStretches(data.stretches);
     this.pauses = new Spans(this.slices.filter(({ kind }) => kind === "untraced"));
     // Nothing that was left out lies in these, so a cell's time belongs to the rest of it.
-    this.complete = new Spans([...this.stretches.all, ...this.pauses.all]);
+    this.complete = new Spans([...(data.quick_ns ? [] : this.stretches.all), ...this.pauses.all]);
+    this.shortest_ns = Math.max(data.threshold_ns, data.quick_ns);
     this.cells = this.readCells(data.overview, (track) => !data.tracks[track]?.is_shared);
     const hasShared = data.tracks.some((track) => track?.is_shared);
     this.stackCells = new Spans(this.readCells(data.by_stack, () => !hasShared));
@@ -290,7 +291,7 @@ class TimelineRun {
       const { ns, isExact } = this.ownWithin(span, from, to);
       const isSecond = span.kind === "execution" || span.kind === "runnable";
       const box = ends[2 * (stack - 1) + isSecond];
-      doubts.isEstimate ||= !isExact;
+      doubts.isEstimate ||= !isExact || Boolean(span.isCell && this.data.quick_ns);
       if (!stack) doubts.unplaced_ns += ns;
       if (!box) return;
       for (const name of TimelineRun.WEIGHTS[span.kind]) add(name, box, ns);

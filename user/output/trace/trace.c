@@ -268,7 +268,7 @@ static void draw_execution(struct trace *trace, const struct event *event)
 /* An instant lies in the calls around it, and claims no time that was not measured. */
 static void draw_sample(struct trace *trace, const struct event *event)
 {
-    if (event->sample.period_ns < trace->min_duration_ns)
+    if (event->sample.summed || event->sample.period_ns < trace->min_duration_ns)
         return;
     struct trace_place place = trace_place_of(trace, event);
     g_autofree char *stack = stack_in_a_line(trace->catalog, event->stack, TRACE_FRAMES);

@@ -90,6 +90,7 @@ def test_diff_compares_sums(tmp_path):
         trace_command(options, [build("recordings/steps.c"), 200, microseconds])
     result = run("diff", tmp_path / "old.kprof", tmp_path / "new.kprof", "--fail-above", 50)
     assert result.returncode == 3 and "changing" in result.stdout, result.stdout + result.stderr
+    assert "new: --only-slow left fewer than 10 intervals" in result.stderr
 
 
 @pytest.mark.parametrize(

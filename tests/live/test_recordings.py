@@ -467,7 +467,7 @@ def test_wrong_usage(arguments):
     assert result.returncode == 2 and result.stderr.count("\n") == 1
 
 
-@pytest.mark.parametrize("version", [1, 2, 3, 4, 5])
+@pytest.mark.parametrize("version", [1, 2, 3, 4, 5, 6])
 def test_every_event_of_an_earlier_format_survives_a_rewrite(tmp_path, version):
     old = shutil.copy(FIXTURES / "recordings" / f"version{version}.kprof", tmp_path)
     made = report(old, "--detailed", "-o", tmp_path / "new.kprof")

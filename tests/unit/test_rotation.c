@@ -289,6 +289,34 @@ static void a_restart_goes_on_counting_and_keep_deletes_only_parts(void **state 
                       "run.0007.kprof run.0008.kprof run.1.kprof");
 }
 
+static void parts_that_were_cut_off_push_out_no_finished_one(void **state G_GNUC_UNUSED)
+{
+    g_auto(Script) script = busy_script(1);
+    struct rotation_options options = {10 * NS_PER_S, .keep = 2};
+
+    save_in_parts(&script, options, false);
+    for (int crashes = 0; crashes < 2; crashes++) {
+        struct rotation *rotation = rotation_open("run.kprof", script.catalog, &options, NULL);
+
+        play_in_parts(&script, rotation, false, 0, script.events->len - 1);
+        assert_true(rotation_close(rotation, false, NULL));
+    }
+    save_in_parts(&script, options, false);
+    assert_files("*", "run.0001.kprof run.0002.kprof run.0003.kprof run.0004.kprof");
+    save_in_parts(&script, options, false);
+    assert_files("*", "run.0004.kprof run.0005.kprof");
+}
+
+static void numbers_go_on_past_four_digits(void **state G_GNUC_UNUSED)
+{
+    g_auto(Script) script = busy_script(2);
+
+    assert_true(g_file_set_contents("run.9998.kprof", "notes", -1, NULL));
+    for (int runs = 0; runs < 2; runs++)
+        save_in_parts(&script, (struct rotation_options){NS_PER_S, .keep = 3}, false);
+    assert_files("*", "run.10000.kprof run.10001.kprof run.10002.kprof run.9998.kprof");
+}
+
 static void the_open_part_stops_a_second_run_but_no_reader(void **state G_GNUC_UNUSED)
 {
     g_auto(Script) script = busy_script(1);
@@ -417,6 +445,66 @@ static void rows_are_split_as_when_recording_or_a_warning_says_so(void **state G
     assert_non_null(strstr(plain.json, "--by splits off only"));
 }
 
+static void a_gpu_call_keeps_its_waits_when_its_caller_is_named(void **state G_GNUC_UNUSED)
+{
+    g_auto(Script) script = script_new("host", 0);
+    struct catalog *catalog = script.catalog;
+    uint32_t gemm = catalog_add_operation(catalog, &(struct operation){.name = "gemm"});
+    uint32_t copy = catalog_add_operation(
+        catalog, &(struct operation){"copy", .kind = KIND_TRANSFER, .backend = BACKEND_OPENCL});
+    struct replay_filter named = REPLAY_EVERYTHING;
+
+    /* The first queued nothing, so --name leaves it out, and its wait must go with it. */
+    for (uint64_t command = 0; command <= 1; command++) {
+        struct event event = {EVENT_PERIOD, script.process, .tid = 1,
+                              .stack = stack_of(catalog, "waits", command),
+                              .time_ns = command * STEP_NS};
+
+        event.period = (struct period_event){{.blocked_ns = STEP_NS}, .wakeups = 1};
+        script_add(&script, event);
+        event.type = EVENT_CALL;
+        event.operation = copy;
+        event.parent = catalog_add_path(catalog, 0, gemm);
+        event.call = (struct call_event){STEP_NS, STEP_NS, .command = command,
+                                         .flags = CALL_HAS_SPLIT, .blocked_ns = STEP_NS};
+        script_add(&script, event);
+    }
+    script_note(&script, EVENT_STOP, 2 * STEP_NS);
+    script_save(&script, "whole.kprof");
+    save_only_slow(&script, "slow.kprof", 0);
+    named.names = (char *[]){"gemm", NULL};
+    g_auto(Replayed) whole = replay_of("whole.kprof", named, 0);
+    g_auto(Replayed) slow = replay_of("slow.kprof", named, 0);
+
+    for (const struct replayed *each = &whole; each; each = each == &whole ? &slow : NULL) {
+        const struct single_call *call =
+            &g_array_index(each->report->slowest_calls, struct single_call, 0);
+
+        assert_int_equal(each->report->slowest_calls->len, 1);
+        assert_int_equal(call->explanation->waits->len, 1);
+        assert_int_equal(g_array_index(call->explanation->waits, struct wait, 0).total_ns, STEP_NS);
+    }
+}
+
+static void impossibly_many_calls_are_refused(void **state G_GNUC_UNUSED)
+{
+    g_auto(Script) script = script_new("host", 0);
+    g_autoptr(Catalog) catalog = catalog_new();
+    g_autoptr(Model) model = model_new(catalog, &(struct model_options){0});
+    g_autoptr(GError) error = NULL;
+    struct event sums = {EVENT_SUMS, script.process,
+                         catalog_add_operation(script.catalog, &(struct operation){.name = "f"}),
+                         .sums = {{UINT64_C(1) << 40}, .histogram = "[1099511627776]"}};
+
+    for (int i = 0; i < 4097; i++)
+        script_add(&script, sums);
+    script_save(&script, "forged.kprof");
+    g_autoptr(Replay) replay = replay_open((char *[]){"forged.kprof", NULL}, catalog, NULL);
+
+    assert_false(replay_send(replay, &REPLAY_EVERYTHING, model_sink(model), &error));
+    assert_non_null(strstr(error->message, "impossibly many calls"));
+}
+
 static int keep_number(void *number, G_GNUC_UNUSED int count, char **cells,
                        G_GNUC_UNUSED char **names)
 {
@@ -525,10 +613,14 @@ int main(void)
         scratch_test(a_part_stands_alone_and_has_only_its_own_stacks),
         scratch_test(parts_end_at_their_size),
         scratch_test(a_restart_goes_on_counting_and_keep_deletes_only_parts),
+        scratch_test(parts_that_were_cut_off_push_out_no_finished_one),
+        scratch_test(numbers_go_on_past_four_digits),
         scratch_test(the_open_part_stops_a_second_run_but_no_reader),
         scratch_test(a_full_disk_costs_no_finished_part_and_recording_resumes),
         scratch_test(sums_keep_the_figures_and_slow_calls_their_detail),
         scratch_test(rows_are_split_as_when_recording_or_a_warning_says_so),
+        scratch_test(a_gpu_call_keeps_its_waits_when_its_caller_is_named),
+        scratch_test(impossibly_many_calls_are_refused),
         scratch_test(a_window_grows_to_whole_intervals_and_says_so),
         scratch_test(the_views_count_the_sums),
         cmocka_unit_test(a_histogram_is_read_back_or_refused),

@@ -9,6 +9,7 @@
 
 #define DEFAULT_BUDGET 0.10
 #define DEFAULT_BUFFER_MIB 8
+#define ONLY_SLOW_HZ 97 /* at the usual rate, samples would take most of a recording's room */
 #define MAX_BUFFER_MIB 1024
 
 enum {
@@ -322,7 +323,8 @@ void record_options_parse(struct record_options *options, int argc, char **argv,
         check_injection(options);
     options->session.wall |= output_options_weigh_waits(options->outputs);
     if (options->session.wall && !options->session.sampling_hz)
-        options->session.sampling_hz = SAMPLER_DEFAULT_HZ;
+        options->session.sampling_hz =
+            output_options_recorded_above_ns(options->outputs) ? ONLY_SLOW_HZ : SAMPLER_DEFAULT_HZ;
     options->session.request.inject.pids = options->session.pids;
     options->session.request.has_one_target =
         options->session.pids->len == 1 && !options->session.follows;

@@ -299,6 +299,18 @@ static void warn_of_mismatches(struct comparison *comparison)
         warn(comparison, "the runs have no operation in common");
 }
 
+/* Several runs have their noise measured between them. The last EVENT_INTERVAL only ends one. */
+static void warn_of_few_intervals(struct comparison *comparison, int side)
+{
+    const struct diff_run *run = comparison->runs[side]->pdata[0];
+
+    if (comparison->runs[side]->len == 1 && run->intervals && run->intervals <= SERIES_PARTS)
+        warn(comparison,
+             "%s: --only-slow left fewer than %d intervals to judge noise by, so noise may pass "
+             "for a change; record for longer, or give several runs with --old and --new",
+             side_names[side], SERIES_PARTS);
+}
+
 static void repeat_warnings(struct comparison *comparison, int side, const struct report *report)
 {
     g_auto(GStrv) notes = report_notes(report);
@@ -357,6 +369,7 @@ struct comparison *comparison_new(GPtrArray *const runs[2], struct diff_request 
     add_rows(comparison);
     warn_of_mismatches(comparison);
     for (int side = 0; side < 2; side++) {
+        warn_of_few_intervals(comparison, side);
         for (guint i = 0; i < runs[side]->len; i++) {
             struct report *report = comparison_report(comparison, side, i);
 

@@ -63,13 +63,17 @@ static uint64_t number_in(const char *name, const char *base)
  * NULL unless that part is there, and may be replaced. A name proves nothing: run.2024.kprof may be
  * anyone's. A part has its number inside too.
  */
-static struct place *find_part(const struct part_files *files, uint64_t number)
+static struct place *find_part(const struct part_files *files, uint64_t number,
+                               struct part_facts *facts)
 {
     g_autofree char *path = part_files_path(files, number);
     g_autoptr(Place) place =
         g_file_test(path, G_FILE_TEST_IS_SYMLINK) ? NULL : place_to_write(path, NULL);
 
-    return place && recording_part_number(place) == number ? g_steal_pointer(&place) : NULL;
+    if (!place)
+        return NULL;
+    *facts = recording_part_facts(place);
+    return facts->number == number ? g_steal_pointer(&place) : NULL;
 }
 
 static int ascending(const void *left, const void *right)
@@ -102,7 +106,8 @@ bool part_files_find(struct part_files *files, const char *path, uint64_t keep, 
     g_autoptr(GArray) named = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     g_autoptr(Place) place = place_to_write(path, error);
 
-    *files = (struct part_files){g_strdup(path), keep, 0, g_array_copy(named)};
+    *files = (struct part_files){g_strdup(path), keep,
+                                 .closed = g_array_new(FALSE, FALSE, sizeof(struct part_facts))};
     if (!place || !list_numbers(place, named, error))
         return false;
     for (guint i = 0; i < named->len; i++)
@@ -117,7 +122,7 @@ bool part_files_find(struct part_files *files, const char *path, uint64_t keep, 
 void part_files_clear(struct part_files *files)
 {
     g_free(files->path);
-    g_array_unref(files->numbers);
+    g_array_unref(files->closed);
 }
 
 static bool is_taken(const struct part_files *files, uint64_t number)
@@ -139,20 +144,29 @@ uint64_t part_files_next(const struct part_files *files)
 
 void part_files_add(struct part_files *files, uint64_t number)
 {
-    g_autoptr(Place) place = files->keep ? find_part(files, number) : NULL;
+    struct part_facts facts;
+    g_autoptr(Place) place = files->keep ? find_part(files, number, &facts) : NULL;
 
     files->highest = number;
-    if (place)
-        g_array_append_val(files->numbers, number);
+    if (!place)
+        return;
+    g_array_append_val(files->closed, facts);
+    files->finished += facts.is_finished;
 }
 
+/* Parts that were cut off do not count, or a row of crashes would push out all that is of use. */
 bool part_files_prune(struct part_files *files, GError **error)
 {
-    while (files->numbers->len > files->keep) {
-        /* It may have been moved away since, and its name given to another file. */
-        g_autoptr(Place) place = find_part(files, g_array_index(files->numbers, uint64_t, 0));
+    while (files->closed->len) {
+        struct part_facts oldest = g_array_index(files->closed, struct part_facts, 0);
 
-        g_array_remove_index(files->numbers, 0);
+        if (files->finished - oldest.is_finished < files->keep)
+            break;
+        files->finished -= oldest.is_finished;
+        g_array_remove_index(files->closed, 0);
+        /* It may have been moved away since, and its name given to another file. */
+        g_autoptr(Place) place = find_part(files, oldest.number, &oldest);
+
         if (place && !recording_delete(place))
             return fail(error, "--keep: cannot delete %s: %s", place->path, g_strerror(errno));
     }

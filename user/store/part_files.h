@@ -9,7 +9,8 @@ struct part_files {
     char *path;    /* as it was given, without a number */
     uint64_t keep; /* 0: all */
     uint64_t highest;
-    GArray *numbers; /* uint64_t: with `keep`, the parts that are no longer written, oldest first */
+    GArray *closed;    /* struct part_facts: with `keep`, those no longer written, oldest first */
+    uint64_t finished; /* among them */
 };
 
 /* "run.kprof" and "0001" give "run.0001.kprof". */
@@ -29,5 +30,5 @@ uint64_t part_files_next(const struct part_files *files);
 /* After that part was closed, whole or not. It may never have got its name. */
 void part_files_add(struct part_files *files, uint64_t number);
 
-/* Deletes the oldest parts that are too many. */
+/* Deletes the parts that are older than the newest `keep` finished ones. */
 bool part_files_prune(struct part_files *files, GError **error);

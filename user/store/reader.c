@@ -8,6 +8,8 @@
 
 /* Far beyond what a run writes, and shallow enough for whatever walks a stack or the call tree. */
 #define DEPTH_MAX 4096
+/* Years of a million calls a second, and few enough that no bucket or rank overflows. */
+#define SUMMED_CALLS_MAX (UINT64_C(1) << 48)
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sqlite3_stmt, sqlite3_finalize)
 
@@ -17,6 +19,7 @@ struct recording {
     GArray *ids[TABLE_COUNT]; /* the catalog's id for each of the file's */
     struct recording_row row;
     int64_t events_read;
+    uint64_t summed_calls;
     uint64_t checksum;
     uint64_t checksum_read;
 };
@@ -311,17 +314,22 @@ const struct recording_facts *recording_facts(const struct recording *recording)
     return &recording->facts;
 }
 
-uint64_t recording_part_number(const struct place *place)
+struct part_facts recording_part_facts(const struct place *place)
 {
+    g_autofree char *sql = g_strdup_printf(
+        "SELECT part, (SELECT 1 FROM note_events WHERE type = %d ORDER BY rowid DESC) "
+        "FROM start_events",
+        EVENT_STOP);
     struct recording recording = {.facts.path = place->path};
-    sqlite3_stmt *row = database_open(&recording.database, place, NULL)
-                            ? prepare(&recording, "SELECT part FROM start_events", NULL)
-                            : NULL;
-    uint64_t number = row && sqlite3_step(row) == SQLITE_ROW ? sqlite3_column_int64(row, 0) : 0;
+    sqlite3_stmt *row =
+        database_open(&recording.database, place, NULL) ? prepare(&recording, sql, NULL) : NULL;
+    struct part_facts facts = {0};
 
+    if (row && sqlite3_step(row) == SQLITE_ROW)
+        facts = (struct part_facts){sqlite3_column_int64(row, 0), sqlite3_column_int(row, 1)};
     sqlite3_finalize(row);
     database_close(&recording.database);
-    return number;
+    return facts;
 }
 
 static struct sql_cursor *cursor_at(struct sql_cursor *cursors, int64_t seq)
@@ -330,6 +338,12 @@ static struct sql_cursor *cursor_at(struct sql_cursor *cursors, int64_t seq)
         if (cursors[table].key == seq)
             return &cursors[table];
     return NULL;
+}
+
+static bool count_sums(struct recording *recording, const struct sums_event *sums)
+{
+    recording->summed_calls += MIN(sums->total.count, SUMMED_CALLS_MAX);
+    return recording->summed_calls < SUMMED_CALLS_MAX;
 }
 
 static bool read_events(const struct run *run, struct sql_cursor *cursors, struct sink sink,
@@ -355,6 +369,8 @@ static bool read_events(const struct run *run, struct sql_cursor *cursors, struc
             return fail_damaged(error, recording->facts.path, "a thread's times do not add up");
         if (event.type == EVENT_SUMS && !sums_are_possible(&event.sums))
             return fail_damaged(error, recording->facts.path, "a histogram does not add up");
+        if (event.type == EVENT_SUMS && !count_sums(recording, &event.sums))
+            return fail_damaged(error, recording->facts.path, "it has impossibly many calls");
         sink_send(&sink, &event);
         recording->events_read++;
         if (!advance(recording, cursor, error))

@@ -51,8 +51,12 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Recording, recording_free)
 
 const struct recording_facts *recording_facts(const struct recording *recording);
 
-/* The number that --rotate gave the file. 0 for any other file, and one that is being written. */
-uint64_t recording_part_number(const struct place *place);
+struct part_facts {
+    uint64_t number;  /* from --rotate; 0 for any other file, and one that is being written */
+    bool is_finished; /* and not cut off */
+};
+
+struct part_facts recording_part_facts(const struct place *place);
 
 /*
  * Sends the run's events as they were recorded. Read each run once: the checksum is judged after

@@ -28,6 +28,7 @@ struct window {
     uint64_t from_ns;
     uint64_t to_ns;
     uint64_t interval_ns; /* when the latest one began */
+    GArray *explanation;  /* the EVENT_EXPLANATION of the next call */
     bool keeps_resets;
     bool left_out_memory;
     struct passed *passed;
@@ -173,12 +174,8 @@ static void send_measurement(struct window *window, const struct event *event)
     }
 }
 
-static void window_accept(void *self, const struct event *event)
+static void send_selected(struct window *window, const struct event *event)
 {
-    struct window *window = self;
-
-    if (is_empty(window) || !selection_passes(window->selection, event))
-        return;
     switch (event->type) {
     case EVENT_START:
     case EVENT_STOP:
@@ -205,6 +202,33 @@ static void window_accept(void *self, const struct event *event)
         else
             sink_send(&window->next, event);
     }
+}
+
+static void clear_explanation(void *event)
+{
+    g_free((char *)((struct event *)event)->explanation.woken_by);
+}
+
+/* Only a call says whether --name takes it in, so its explanation waits for it. */
+static void window_accept(void *self, const struct event *event)
+{
+    struct window *window = self;
+    GArray *held = window->explanation;
+
+    if (event->type == EVENT_EXPLANATION) {
+        struct event copy = *event;
+
+        copy.explanation.woken_by = g_strdup(event->explanation.woken_by);
+        g_array_append_val(held, copy);
+        return;
+    }
+    if (!is_empty(window) && selection_passes(window->selection, event)) {
+        for (guint i = 0; event->type == EVENT_CALL && i < held->len; i++)
+            send_selected(window, &g_array_index(held, struct event, i));
+        send_selected(window, event);
+    }
+    if (held->len && event->type == EVENT_CALL)
+        g_array_set_size(held, 0);
 }
 
 /* A time since the earliest start, on the clock of a run that began `delay_ns` later. */
@@ -286,7 +310,10 @@ static bool send_run(const struct replay *replay, const struct joined_run *joine
 {
     const struct run *run = window->run;
     bool is_widened = widen_to_intervals(window);
+    g_autoptr(GArray) explanation = g_array_new(FALSE, FALSE, sizeof(struct event));
 
+    g_array_set_clear_func(explanation, clear_explanation);
+    window->explanation = explanation;
     if (!joined_run_read(joined, (struct sink){window_accept, window}, error))
         return false;
     if (is_widened)

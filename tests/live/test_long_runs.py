@@ -5,9 +5,11 @@ import io
 import json
 import re
 import socket
+import sqlite3
 import subprocess
 import urllib.error
 import urllib.request
+from contextlib import closing
 
 import pytest
 from harness import PATIENCE, Child, Report, Target, Tracer, build, run, trace_command, wait_until
@@ -62,6 +64,16 @@ def test_slow_calls_keep_their_waits_and_the_rest_their_figures(tmp_path):
     assert kept.warns("recorded with --only-slow")
 
 
+def test_wall_takes_fewer_samples_for_a_recording_of_sums(tmp_path):
+    for options, hz in [([], 97), (["--cpu", 499], 499)]:
+        path = tmp_path / f"{hz}.kprof"
+        options += ["--wall", "--no-inline", "--only-slow", "-o", path]
+        trace_command(options, [build("stacks/busy.c"), 10], stdin=subprocess.DEVNULL)
+        with closing(sqlite3.connect(path)) as database:
+            [(period_ns,)] = database.execute("SELECT min(period_ns / summed) FROM sample_events")
+        assert period_ns == 10**9 // hz
+
+
 def test_summed_samples_keep_each_functions_time(tmp_path):
     shown = ["--no-inline", "--weight", "cpu"]
     options = ["--cpu", "--only-slow", "-o", tmp_path / "a.kprof", "-o", tmp_path / "live.folded"]
@@ -90,7 +102,7 @@ def test_diff_compares_sums(tmp_path):
         trace_command(options, [build("recordings/steps.c"), 200, microseconds])
     result = run("diff", tmp_path / "old.kprof", tmp_path / "new.kprof", "--fail-above", 50)
     assert result.returncode == 3 and "changing" in result.stdout, result.stdout + result.stderr
-    assert "new: --only-slow left fewer than 10 intervals" in result.stderr
+    assert "new: --only-slow left fewer than 10 intervals" in result.stdout
 
 
 @pytest.mark.parametrize(

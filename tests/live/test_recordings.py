@@ -338,6 +338,22 @@ def test_version_5_still_opens(tmp_path):
     assert "_[k] " in (tmp_path / "out.folded").read_text()
 
 
+def test_version_6_still_opens(tmp_path):
+    """Two runs under --only-slow, merged: the parts of waits/causes.c with -f handle --wall --slow
+    1ms, and everything.c with no slow call."""
+    path = shutil.copy(FIXTURES / "recordings" / "version6.kprof", tmp_path)
+    assert query(path, "PRAGMA user_version") == [(6,)]
+    outputs = [word for e in ENDINGS for word in ("-o", tmp_path / f"out.{e}")]
+    old = report(path, *outputs)
+    assert (old.count("handle"), old.row("scale")["device"]["count"]) == (39, 20)
+    assert query(path, "SELECT name, count(*) FROM calls GROUP BY 1") == [("handle", 10)]
+    for name, count, total_ns in query(path, "SELECT name, count, total_ns FROM summary"):
+        assert (old.count(name), old.row(name)["host"]["total_ns"]) == (count, total_ns)
+    reasons = {wait["reason"] for call in old["slowest_calls"] for wait in call["waits"] or []}
+    assert reasons == {reason for (reason,) in query(path, "SELECT reason FROM call_waits")}
+    assert reasons >= {"sleep", "lock", "pipe", "poll", "network", "child"}
+
+
 def test_a_weight_that_was_not_recorded_is_said_and_not_compared(tmp_path):
     without, waits = (FIXTURES / "recordings" / f"version{n}.kprof" for n in (4, 5))
     result = run("report", without, "--weight", "wall", "--format", "folded")

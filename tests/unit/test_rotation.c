@@ -257,6 +257,21 @@ static void a_part_stands_alone_and_has_only_its_own_stacks(void **state G_GNUC_
     assert_non_null(strstr(rest.json, "1.00 s of the run are missing before run.0003.kprof"));
 }
 
+static void a_part_says_that_a_call_began_before_it(void **state G_GNUC_UNUSED)
+{
+    g_auto(Script) script = busy_script(2);
+
+    g_array_set_size(script.events, script.events->len - 1);
+    script_call(&script, "long", 500 * NS_PER_MS, 1490 * NS_PER_MS);
+    script_note(&script, EVENT_STOP, 2 * NS_PER_S);
+    save_in_parts(&script, (struct rotation_options){.every_ns = NS_PER_S}, false);
+    g_auto(Replayed) part = replay_of("run.0002.kprof", REPLAY_EVERYTHING, 0);
+    g_auto(Replayed) all = replay_of("run.*.kprof", REPLAY_EVERYTHING, 0);
+
+    assert_non_null(strstr(part.json, "began up to 500 ms before run.0002.kprof"));
+    assert_null(strstr(all.json, "began up to"));
+}
+
 static void parts_end_at_their_size(void **state G_GNUC_UNUSED)
 {
     g_auto(Script) script = busy_script(10);
@@ -611,6 +626,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         scratch_test(parts_merge_to_the_whole_run),
         scratch_test(a_part_stands_alone_and_has_only_its_own_stacks),
+        scratch_test(a_part_says_that_a_call_began_before_it),
         scratch_test(parts_end_at_their_size),
         scratch_test(a_restart_goes_on_counting_and_keep_deletes_only_parts),
         scratch_test(parts_that_were_cut_off_push_out_no_finished_one),

@@ -29,6 +29,7 @@ struct window {
     uint64_t to_ns;
     uint64_t interval_ns; /* when the latest one began */
     GArray *explanation;  /* the EVENT_EXPLANATION of the next call */
+    uint64_t earliest_ns; /* the start of a call, command or wait that was let through */
     bool keeps_resets;
     bool left_out_memory;
     struct passed *passed;
@@ -159,6 +160,7 @@ static void send_period(struct window *window, struct event event)
         return;
     if (!g_uint64_checked_add(sum_ns, *sum_ns, split_total_ns(&event.period.split)))
         *sum_ns = UINT64_MAX;
+    window->earliest_ns = MIN(window->earliest_ns, event.time_ns);
     sink_send(&window->next, &event);
 }
 
@@ -170,6 +172,8 @@ static void send_measurement(struct window *window, const struct event *event)
         send_period(window, *event);
     } else if (is_inside(window, event->time_ns)) {
         window->passed->measurements += event->type != EVENT_OVERHEAD && event->type != EVENT_LOSS;
+        if (event_has_trait(event, TRAIT_HAS_START))
+            window->earliest_ns = MIN(window->earliest_ns, event->time_ns);
         sink_send(&window->next, event);
     }
 }
@@ -305,6 +309,22 @@ static void warn_of_cut(const struct replay *replay, const struct window *window
               part->intervals->len ? ", except for any slow ones" : "");
 }
 
+/* Parts add up because nothing is split between them, so one may hold more time than it lasted. */
+static void warn_of_overhang(const struct replay *replay, const struct window *window)
+{
+    const struct run *run = window->run;
+    uint64_t overhang_ns = run->start_ns - window->earliest_ns;
+
+    if (!run->part || !run->skipped_ns || overhang_ns <= (run->stop_ns - run->start_ns) / 100)
+        return;
+    g_autofree char *overhang = text_duration((double)overhang_ns);
+
+    sink_warn(&window->next, replay->catalog,
+              "calls and waits count whole in the part where they end, so some began up to %s "
+              "before %s",
+              overhang, recording_facts(run->recording)->path);
+}
+
 static bool send_run(const struct replay *replay, const struct joined_run *joined,
                      struct window *window, GError **error)
 {
@@ -314,10 +334,12 @@ static bool send_run(const struct replay *replay, const struct joined_run *joine
 
     g_array_set_clear_func(explanation, clear_explanation);
     window->explanation = explanation;
+    window->earliest_ns = run->start_ns;
     if (!joined_run_read(joined, (struct sink){window_accept, window}, error))
         return false;
     if (is_widened)
         warn_of_widening(replay, window);
+    warn_of_overhang(replay, window);
     if (joined->gap_ns && !is_empty(window)) {
         g_autofree char *gap = text_duration((double)joined->gap_ns);
 

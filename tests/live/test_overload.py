@@ -1,5 +1,7 @@
 """A full ring, the overhead budget, and leaving."""
 
+import os
+import resource
 import subprocess
 
 import pytest
@@ -134,3 +136,19 @@ def test_too_few_descriptors_are_named_as_the_cause():
     command = ["prlimit", "--nofile=30", TOOL, "-f", "work", "--", WORKER]
     result = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
     assert result.returncode == 1 and "raise `ulimit -n`" in result.stderr
+
+
+@pytest.mark.parametrize("spare", [0, 1])
+def test_running_out_of_descriptors_later_is_named_too(spare):
+    """It takes one to read the mappings, and two to open a file."""
+    with Target(WORKER, "plugin", 5, PLUGIN) as target:
+        with Tracer("-p", target.pid, "-f", "work", "-f", "plugin_work") as tracer:
+            wait_until(lambda: state(tracer.pid) == "S", "the tool to be idle")
+            used = set(map(int, os.listdir(f"/proc/{tracer.pid}/fd")))
+            free = sorted(set(range(len(used) + 2)) - used)
+            limits = resource.prlimit(tracer.pid, resource.RLIMIT_NOFILE)
+            resource.prlimit(tracer.pid, resource.RLIMIT_NOFILE, (free[spare], limits[1]))
+            step(target)
+            tracer.wait_for("too few file descriptors")
+            resource.prlimit(tracer.pid, resource.RLIMIT_NOFILE, limits)
+            tracer.stop()

@@ -222,7 +222,8 @@ static bool add_process(GPtrArray *objects, struct listing *listing, pid_t pid,
         struct object *object = mapping->object;
 
         if (mapping->unreadable)
-            say("cannot open %s; run with sudo", mapping->unreadable);
+            say("cannot open %s; %s", mapping->unreadable,
+                mapping->denial == EMFILE ? "raise `ulimit -n`" : "run with sudo");
         if (object && !g_ptr_array_find(objects, object, NULL))
             g_ptr_array_add(objects, object_ref(object));
     }

@@ -193,6 +193,8 @@ static int open_mapped_file(const struct maps_reader *reader, const struct maps_
         fd = keep_if_inode(open_regular_under(root_fd, line->path), line->mapping.inode);
         close(root_fd);
     }
+    if (fd < 0 && errno == EMFILE)
+        *denial = EMFILE;
     return fd >= 0 ? fd : keep_if_inode(open_regular(program), line->mapping.inode);
 }
 
@@ -211,21 +213,20 @@ static struct mapping open_line(const struct maps_reader *reader, const struct m
 {
     struct mapping mapping = line->mapping;
     const struct mapping *old = known_mapping(reader, &mapping);
-    int denial = 0;
 
     if (!mapping.inode ||
         (old && old->object && (mapping.object = object_cache_renew(reader->cache, old->object))))
         return mapping;
-    int fd = open_mapped_file(reader, line, &denial);
+    int fd = open_mapped_file(reader, line, &mapping.denial);
     if (fd >= 0)
         mapping.object = object_cache_open(reader->cache, fd, line->path, reader->root);
-    else if (denial && strcmp(line->path, SHARED_ANONYMOUS_PATH) != 0)
+    else if (mapping.denial && strcmp(line->path, SHARED_ANONYMOUS_PATH) != 0)
         mapping.unreadable = g_strdup(line->path);
     if (mapping.unreadable && line->is_executable && !old)
         log_debug(
             LOG_FILES,
             "%s: not opened: /proc/%d/map_files gives \"%s\", and its path does not lead to it",
-            line->path, reader->thread, g_strerror(denial));
+            line->path, reader->thread, g_strerror(mapping.denial));
     return mapping;
 }
 

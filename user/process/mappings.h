@@ -25,6 +25,7 @@ struct mapping {
     uint64_t device;       /* these two as the kernel lists them */
     uint64_t inode;
     enum mapping_kind kind;
+    int denial;      /* the errno value of an unreadable one */
     bool is_kernels; /* such as [vdso] or [uprobes] */
 };
 

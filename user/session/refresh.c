@@ -3,6 +3,10 @@
 #include "elf/dynamic.h"
 #include "session/traced_process.h"
 
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
 /* The process must have no probe in these files until the return probes have left all others. */
 static void avoid_return_hazards(struct targets *targets, GHashTable *plans,
                                  struct return_hazards hazards)
@@ -118,7 +122,23 @@ void inherit_mappings(struct targets *targets, struct traced_process *child,
         attachments_inherit(child->attachments, parent->attachments, child->forked_ns);
 }
 
-/* Fails if none of the files could be opened. */
+static void warn_of_descriptors(const struct targets *targets)
+{
+    targets_warn(targets, "too few file descriptors to open each mapped file, so some are not "
+                          "traced; raise `ulimit -n`, or a service's LimitNOFILE");
+}
+
+/* With none left, a process looks as if it had exited. */
+static bool is_out_of_descriptors(void)
+{
+    int spare = open("/", O_PATH | O_CLOEXEC);
+
+    if (spare >= 0)
+        close(spare);
+    return spare < 0 && errno == EMFILE;
+}
+
+/* Fails if we may open none of the files. */
 static bool check_readable(const struct targets *targets, const struct traced_process *process,
                            const GArray *mappings, GError **error)
 {
@@ -130,6 +150,10 @@ static bool check_readable(const struct targets *targets, const struct traced_pr
         const struct mapping *mapping = &g_array_index(mappings, struct mapping, i);
 
         has_object |= mapping->object != NULL;
+        if (mapping->unreadable && mapping->denial == EMFILE) {
+            warn_of_descriptors(targets);
+            return true;
+        }
         unreadable = unreadable ?: mapping->unreadable;
     }
     /* Nor can the files of a process that has just exited or unmapped them be opened. */
@@ -181,6 +205,8 @@ bool refresh_process(struct targets *targets, struct traced_process *process, GE
     if (!read_view(targets, process, &has_planned, &cause) ||
         (has_planned && !process->view.is_held &&
          !read_view(targets, process, &has_planned, &cause))) {
+        if (is_out_of_descriptors())
+            warn_of_descriptors(targets);
         if (!process->was_unreadable)
             log_process(process, "skipped: %s", cause->message);
         process->was_unreadable = true;

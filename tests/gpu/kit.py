@@ -55,7 +55,7 @@ def opencl_environment():
 
 
 def describe_machine(run, tool):
-    """Where the C library is too old, as in Ubuntu 22.04, a copy of the tool brings its own."""
+    """Where the C library is too old, as in Ubuntu 20.04, a copy of the tool brings its own."""
     if run.start("the tool", [tool.path, "--version"]).wait():
         tool.path = HOME / "bin" / "kprof-bpf-own-libc"
         run.start("the tool", [tool.path, "--version"]).finish()

@@ -21,6 +21,7 @@ from harness import (
     trace_attached,
     trace_command,
 )
+from page_tables import table
 from selenium.webdriver import Keys
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -278,18 +279,6 @@ def test_svg_zooms_and_searches(browser, shop):
     assert browser.complaints() == []
 
 
-def table(browser, section):
-    """A table's rows by their names, each a dictionary by heading."""
-    headings = browser.texts(f"#{section} th")
-    cells = browser.texts(f"#{section} td")
-    rows = [cells[at:][: len(headings)] for at in range(0, len(cells), len(headings))]
-    names = browser.execute_script(
-        "return [...document.querySelectorAll(arguments[0])].map((cell) => cell.title)",
-        f"#{section} td:first-child",
-    )
-    return {name: dict(zip(headings, row)) for name, row in zip(names, rows)}
-
-
 def test_page_shows_names_and_warnings_as_text(browser, shop):
     browser.open(shop.files["html"])
     assert set(table(browser, "operations")) == {"slow", "quick", *HOSTILE.values()}
@@ -359,9 +348,10 @@ def test_page_has_every_part_of_the_report(browser, tmp_path_factory):
     options = ["--heap", "--detailed", "--cpu"]
     report = record(tmp_path_factory, options, [build("pictures/everything.c")], "html")
     browser.open(report.files["html"])
-    assert browser.texts("#findings li") == report["findings"] != []
+    assert browser.texts("#findings .finding") == report["findings"] != []
     assert table(browser, "caches")["plans"]["Hit rate"] == "25.0%"
     assert table(browser, "rates")["multiply"]["FLOPs per byte"] == "1,000"
+    assert "no roofs" in browser.one("#roofline").text and browser.texts(".roof") == []
     assert table(browser, "tree")["multiply"]["Counters per call"] == "rows 7"
     assert table(browser, "memory")["multiply"]["Allocated"] == "41.0 kB"
     assert report["cpu"]["functions"][0]["name"] in table(browser, "hot")

@@ -12,6 +12,12 @@
 #include "model/warmup.h"
 #include "model/weights.h"
 
+/* On the run clock's axis. */
+struct probed_span {
+    uint64_t from_ns;
+    uint64_t to_ns; /* 0 while it is empty */
+};
+
 /* What holds for an operation across its rows. */
 struct operation_state {
     uint64_t calls;       /* also those that --warmup and --iterations left out */
@@ -20,8 +26,16 @@ struct operation_state {
     bool has_sampled_stacks;
     bool has_estimated_splits;
     bool has_probe_cost;
+    struct probed_span probed; /* it holds all of its calls */
     struct probe_cost_event probe_cost;
     struct split_bands *splits; /* NULL until a call has one */
+};
+
+/* What the EVENT_INTERVAL have said, taken together. It outlasts a reset. */
+struct only_slow_facts {
+    bool is_on;
+    uint64_t slow_ns;     /* the highest */
+    unsigned lost_splits; /* enum split */
 };
 
 struct measurements {
@@ -43,9 +57,11 @@ struct measurements {
     struct keyed_table caches;
     GArray *counters; /* those outside any span */
     struct slowest_calls slowest;
+    struct explanation *explanation; /* of the next call, if the recording holds one */
     struct latest_calls recent;
     struct loss_event lost;
     uint64_t lost_executions;
+    struct only_slow_facts only_slow;
     bool has_periods;
     bool has_command_totals;
     struct overhead_event overhead;
@@ -58,6 +74,9 @@ void measurements_free(struct measurements *measurements);
 
 /* Returns what model_add does. */
 bool measurements_add(struct measurements *measurements, const struct event *event);
+
+/* From the start if the operation was called before its probes went; else from its first call. */
+struct probed_span measurements_probed(const struct measurements *measurements, uint32_t operation);
 
 struct progress measurements_progress(const struct measurements *measurements);
 

@@ -322,6 +322,33 @@ static void parts_that_were_cut_off_push_out_no_finished_one(void **state G_GNUC
     assert_files("*", "run.0004.kprof run.0005.kprof");
 }
 
+static void workers_past_the_limit_on_processes_keep_their_calls(void **state G_GNUC_UNUSED)
+{
+    g_auto(Script) script = script_new("host", 0);
+    struct process worker = {"app", "host", .pid = 8};
+
+    while (!catalog_limits(script.catalog)->len) {
+        worker.first_seen_ns++;
+        catalog_add_process(script.catalog, &worker);
+    }
+    for (uint64_t at_ns = 0; at_ns < 2 * NS_PER_S; at_ns += STEP_NS) {
+        worker.first_seen_ns++;
+        script.process = catalog_add_process(script.catalog, &worker);
+        script_add(&script, (struct event){EVENT_PROCESS, script.process, .time_ns = at_ns});
+        script_call(&script, "serve", at_ns, 1000);
+        script_add(&script, (struct event){EVENT_OVERHEAD, .time_ns = at_ns});
+        script_add(&script, (struct event){EVENT_PROCESS_EXIT, script.process, .time_ns = at_ns});
+    }
+    script_note(&script, EVENT_STOP, 2 * NS_PER_S);
+    save_in_parts(&script, (struct rotation_options){.every_ns = NS_PER_S}, true);
+    g_auto(Replayed) all = replay_of("run.*.kprof", REPLAY_EVERYTHING, 0);
+    g_auto(Replayed) last = replay_of("run.0002.kprof", REPLAY_EVERYTHING, 0);
+
+    assert_int_equal(all.report->summary.total_operations, 200);
+    assert_int_equal(last.report->summary.total_operations, 99);
+    assert_int_equal(catalog_process(script.catalog, script.process)->pid, 0);
+}
+
 static void numbers_go_on_past_four_digits(void **state G_GNUC_UNUSED)
 {
     g_auto(Script) script = busy_script(2);
@@ -630,6 +657,7 @@ int main(void)
         scratch_test(parts_end_at_their_size),
         scratch_test(a_restart_goes_on_counting_and_keep_deletes_only_parts),
         scratch_test(parts_that_were_cut_off_push_out_no_finished_one),
+        scratch_test(workers_past_the_limit_on_processes_keep_their_calls),
         scratch_test(numbers_go_on_past_four_digits),
         scratch_test(the_open_part_stops_a_second_run_but_no_reader),
         scratch_test(a_full_disk_costs_no_finished_part_and_recording_resumes),

@@ -213,23 +213,23 @@ static void clear_explanation(void *event)
     g_free((char *)((struct event *)event)->explanation.woken_by);
 }
 
-/* Only a call says whether --name takes it in, so its explanation waits for it. */
+/* --name also takes in what a function queues. Only the call says that, so its explanation waits.
+ */
 static void window_accept(void *self, const struct event *event)
 {
     struct window *window = self;
     GArray *held = window->explanation;
+    bool passes = !is_empty(window) && selection_passes(window->selection, event);
 
-    if (event->type == EVENT_EXPLANATION) {
+    if (passes) {
+        for (guint i = 0; event->type == EVENT_CALL && i < held->len; i++)
+            send_selected(window, &g_array_index(held, struct event, i));
+        send_selected(window, event);
+    } else if (event->type == EVENT_EXPLANATION) {
         struct event copy = *event;
 
         copy.explanation.woken_by = g_strdup(event->explanation.woken_by);
         g_array_append_val(held, copy);
-        return;
-    }
-    if (!is_empty(window) && selection_passes(window->selection, event)) {
-        for (guint i = 0; event->type == EVENT_CALL && i < held->len; i++)
-            send_selected(window, &g_array_index(held, struct event, i));
-        send_selected(window, event);
     }
     if (held->len && event->type == EVENT_CALL)
         g_array_set_size(held, 0);

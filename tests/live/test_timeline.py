@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 from browser import Browser
 from full_ring import trace_with_full_ring
-from harness import FIXTURES, Target, Tracer, build, run, trace_attached
+from harness import FIXTURES, Target, Tracer, build, run, trace_attached, trace_command
 from opencl_support import LAYER, on_runtime, program, runtime_double
 from perfetto import ask_perfetto
 from selenium.webdriver import Keys
@@ -157,12 +157,14 @@ def test_a_click_explains_a_gap_and_a_slow_call(browser, stalling):
     assert re.search(r"^Idle for .*Ended bybump", details(browser))
     assert re.search(r"4\d\d ms: blocked on sleep inside load.*← stall← load", details(browser))
     assert re.search(r"running on the CPU inside load.*\(estimated\).*decode", details(browser))
+    assert "divided by its own CPU samples" in details(browser)
 
     drag(browser, spot(browser, SLOW_LOAD))
     assert re.search(r"^load .*Tags.*round=5", details(browser))
     assert "file=</script><b>x" in details(browser)
     assert re.search(r"Waits4\d\d ms on sleep.*← stall.*CPU samples.*decode", details(browser))
     assert re.search(r"Callers.*← main", details(browser))
+    assert "goroutines" not in details(browser)
     assert browser.one("#timeline .tooltip b").text == "load"
     assert browser.complaints() == []
 
@@ -261,6 +263,52 @@ def test_links_lead_to_the_longest_gap_and_to_a_slowest_call(browser, stalling):
     assert first <= start and end <= last and "round=5" in details(browser)
 
 
+def test_go_to_leads_to_the_longest_wait_in_a_place(browser, stalling):
+    open_timeline(browser, stalling.files["html"])
+    (wait,) = [text for text in browser.texts("#timeline option") if "· sleep · stall" in text]
+    browser.with_text("#timeline option", wait).click()
+    assert re.search(r"^Blocked on sleep 4\d\d ms in stall", details(browser))
+
+
+def test_a_sum_of_brief_waits_is_not_one_wait(browser, tmp_path):
+    command = [build("waits/threads.c"), "flood", 100]
+    trace_attached(["--wall", "-o", tmp_path / "run.html"], command)
+    open_timeline(browser, tmp_path / "run.html")
+    panel = browser.execute_script(
+        """const sum = timeline.run.slices.find((one) => one.kind === "blocked" && isSpread(one));
+        const half = { start: sum.start, end: (sum.start + sum.end) / 2 };
+        return timeline.words.waitsPanel(timeline.run.trackOf(sum), half).textContent"""
+    )
+    assert re.search(r"about .* with brief waits added up", panel) and "times" not in panel
+
+
+def test_another_goroutines_call_is_not_said_to_be_inside(browser, tmp_path):
+    options = ["-f", "main.outer", "-f", "main.other", "-o", tmp_path / "run.html"]
+    trace_command(options, [build("pictures/beside.go")])
+    open_timeline(browser, tmp_path / "run.html")
+    browser.execute_script(f"timeline.pick({SLOWEST}[0])")
+    assert re.search(r"goroutines.*on its thread meanwhile.*main\.other", details(browser))
+    assert "inside it" not in details(browser)
+
+
+def test_zooming_in_leaves_the_threads_that_were_there(browser, tmp_path):
+    with Target(build("waits/threads.c"), "churn", 30) as target:
+        with Tracer("-p", target.pid, "-f", "nap", "-o", tmp_path / "run.html") as tracer:
+            target.go()
+            assert target.read_line() == "done"
+            tracer.stop()
+    open_timeline(browser, tmp_path / "run.html")
+    assert "threads 1–10 of 30," in browser.one(".timeline-pager").text
+    shown = browser.execute_script(
+        f"""const call = {SLOWEST}.at(-1);
+        timeline.look(call.start, call.end);
+        return timeline.groups.map(({{ track }}) => track === timeline.run.trackOf(call))"""
+    )
+    assert shown == [True] and "in view" in browser.one(".timeline-pager").text
+    browser.execute_script("timeline.look(0, Infinity)")
+    assert value(browser, "timeline.groups.length") == 10
+
+
 def test_a_long_run_keeps_its_slow_call_and_says_what_it_left_out(browser, tmp_path):
     options = ["-f", "work", "--max-overhead", 0, "--buffer", 64, "-o", tmp_path / "run.html"]
     calls = trace_attached(options, [build("pictures/halves.c")]).count("work")
@@ -269,6 +317,7 @@ def test_a_long_run_keeps_its_slow_call_and_says_what_it_left_out(browser, tmp_p
     kept = value(browser, "timeline.run.slices.length")
     assert int(left_out[1].replace(",", "")) + kept == calls == 160_001
     assert_whole_range_is_the_flame_graph(browser)
+    assert value(browser, "timeline.places[0].group").endswith("of those drawn")
 
     start, end = value(browser, f"[{SLOWEST}[0].start, {SLOWEST}[0].end]")
     assert value(browser, f"timeline.run.stretches.within({start}, {end}).length") == 1
@@ -293,6 +342,10 @@ def test_calls_without_times_are_marked_and_not_drawn(browser, tmp_path):
     assert "of work, reported here as a sum" in details(browser)
     browser.one("#timeline canvas").send_keys(Keys.ENTER)
     assert "without the calls that came as sums" in browser.one("#flame .range").text
+    for kind, words in [("lost", "lost events"), ("dropped", "lacked probes")]:
+        browser.execute_script(f"timeline.run.notices.all[0].kind = '{kind}'")
+        browser.one("#timeline canvas").send_keys(Keys.ENTER)
+        assert words in browser.one("#flame .range").text
 
 
 def test_a_pause_is_neither_idle_nor_busy(browser, tmp_path):

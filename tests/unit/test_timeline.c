@@ -150,6 +150,22 @@ static void test_threads_past_the_limit_share_sums(G_GNUC_UNUSED void **state)
     assert_int_equal(sum_of_cells(&timeline->slices.overview, SLICE_CALL).count, 88);
 }
 
+static void test_a_device_has_a_line_after_any_number_of_threads(G_GNUC_UNUSED void **state)
+{
+    g_autoptr(Scene) scene = timed_scene(MODEL_DEFAULTS);
+    uint32_t operation = named(scene, KIND_FUNCTION, "work");
+
+    for (uint32_t tid = 1; tid <= 2 * TRACKS_MAX; tid++)
+        make_call(scene, (struct event){.operation = operation, .tid = tid, .call = {MS}});
+    run(scene, named(scene, KIND_KERNEL, "scale"), 0, (struct work){0}, MS);
+    const struct timeline *timeline = finish(scene);
+    const struct cells *overview = &timeline->slices.overview;
+
+    assert_int_equal(sum_of(timeline, overview, SLICE_EXECUTION).ns, MS);
+    assert_int_equal(sum_of_cells(overview, SLICE_EXECUTION).ns, 0);
+    assert_int_equal(sum_of_cells(overview, SLICE_IDLE).ns, 0);
+}
+
 static void test_gaps_add_up_to_the_idle_time_without_pauses(G_GNUC_UNUSED void **state)
 {
     g_autoptr(Scene) scene = timed_scene(MODEL_DEFAULTS);
@@ -217,6 +233,19 @@ static void test_a_wait_in_pieces_is_one_slice_of_its_stack(G_GNUC_UNUSED void *
     assert_int_equal(waits, 2);
 }
 
+static void test_the_end_is_kept_though_a_thread_never_woke(G_GNUC_UNUSED void **state)
+{
+    g_autoptr(Scene) scene = timed_scene(MODEL_DEFAULTS);
+    uint32_t operation = named(scene, KIND_FUNCTION, "work");
+
+    send_wait(scene, "main|hang", 0, PERIOD_STILL_BLOCKED);
+    for (guint i = 0; i < 2 * SLICES_MAX; i++)
+        call(scene, operation, US);
+    const struct timeline *timeline = finish(scene);
+
+    assert_non_null(stretch_touching(timeline, timeline->end_ns - US, timeline->end_ns - US));
+}
+
 static void test_a_reset_empties_it_and_a_warm_up_has_no_stack(G_GNUC_UNUSED void **state)
 {
     g_autoptr(Scene) scene = timed_scene((struct model_options){.warmup = 1});
@@ -256,6 +285,8 @@ int main(void)
         cmocka_unit_test(test_cells_give_up_names_before_the_course_of_the_run),
         cmocka_unit_test(test_cells_keep_names_while_intervals_can_double),
         cmocka_unit_test(test_threads_past_the_limit_share_sums),
+        cmocka_unit_test(test_a_device_has_a_line_after_any_number_of_threads),
+        cmocka_unit_test(test_the_end_is_kept_though_a_thread_never_woke),
         cmocka_unit_test(test_gaps_add_up_to_the_idle_time_without_pauses),
         cmocka_unit_test(test_a_wait_in_pieces_is_one_slice_of_its_stack),
         cmocka_unit_test(test_a_call_from_before_the_start_ends_where_it_did),

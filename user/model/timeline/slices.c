@@ -243,6 +243,11 @@ void slices_end(struct slices *slices, uint64_t end_ns)
         g_array_set_size(slices->stretches, 0);
         return;
     }
-    add_moment(slices, NOTABLE_END, MIN(slices->kept[slices->count - 1].start_ns, end_ns), 0);
+    /* The last to come may be a wait or a gap that began long ago. */
+    uint64_t latest_ns = 0;
+
+    for (guint i = 0; i < slices->count; i++)
+        latest_ns = MAX(latest_ns, slices->kept[i].start_ns);
+    add_moment(slices, NOTABLE_END, MIN(latest_ns, end_ns), 0);
     thin(slices, 0);
 }

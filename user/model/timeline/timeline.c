@@ -15,7 +15,7 @@ void timeline_init(struct timeline *timeline, const struct run_clock *clock)
 {
     *timeline = (struct timeline){
         .clock = clock,
-        .tracks = keyed_table_new(sizeof(struct timeline_track), TRACKS_MAX, g_free),
+        .tracks = keyed_table_new(sizeof(struct timeline_track), G_MAXUINT, g_free),
         .slices = slices_new(),
         .notices = cells_new(NOTICES_MAX),
         .lengths = g_array_new(FALSE, TRUE, sizeof(struct call_lengths)),
@@ -50,14 +50,20 @@ uint32_t timeline_stack_index(const struct timeline *timeline, uint32_t stack)
 static struct timeline_track *find_track(struct timeline *timeline, enum track_kind kind,
                                          uint32_t process, uint32_t id)
 {
-    struct timeline_track *track =
-        keyed_table_get(&timeline->tracks, &(struct key){{kind, process, id}});
-    bool is_shared = !track;
+    struct key key = {{kind, process, id}};
+    struct timeline_track *track = keyed_table_find(&timeline->tracks, &key);
+
+    if (track)
+        return track;
+    bool is_shared = timeline->track_counts[kind] == TRACKS_MAX;
 
     if (is_shared)
-        track = keyed_table_get_always(&timeline->tracks, &(struct key){{kind, 0, 0, true}});
+        key = (struct key){{kind, 0, 0, true}};
+    else
+        timeline->track_counts[kind]++;
+    track = keyed_table_get_always(&timeline->tracks, &key);
     if (!track->number)
-        *track = (struct timeline_track){.key = track->key,
+        *track = (struct timeline_track){.key = key,
                                          .number = (uint16_t)timeline->tracks.entries->len,
                                          .kind = kind,
                                          .is_shared = is_shared,

@@ -8,7 +8,7 @@
 #include "model/run_clock.h"
 #include "model/timeline/slices.h"
 
-/* Later threads and queues share one track of each kind, which has only sums. */
+/* Of each kind. Later ones share a track, which has only sums. */
 #define TRACKS_MAX 512U
 #define NOTICES_MAX 4096U
 
@@ -35,6 +35,7 @@ struct timeline {
     const struct run_clock *clock;
     struct keyed_table tracks;
     struct timeline_track *latest[TRACK_DEVICE + 1]; /* of each kind */
+    guint track_counts[TRACK_DEVICE + 1];
     struct slices slices;
     struct cells notices; /* the kinds of slice that have no time */
     GArray *lengths;      /* of the calls so far, by operation */

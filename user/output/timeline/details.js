@@ -126,9 +126,12 @@ class TimelineWords {
     return element("div", { class: "frames" }, [...frames].reverse().map(line));
   }
 
-  panel(title, items) {
+  // `groups` are those of the items, if their totals are times.
+  panel(title, items, groups) {
     const { MOST_ITEMS } = TimelineWords;
-    const rest = items.length > MOST_ITEMS && hint(`And ${items.length - MOST_ITEMS} smaller.`);
+    const hidden = groups && show.time(sum(groups.slice(MOST_ITEMS).map(({ total }) => total)));
+    const more = `And ${items.length - MOST_ITEMS} smaller${hidden ? `, ${hidden} in all` : ""}.`;
+    const rest = items.length > MOST_ITEMS && hint(more);
     const shown = items.slice(0, MOST_ITEMS).map((make, i) => make(i === 0));
     return items.length && element("div", {}, element("h3", {}, title), shown, rest);
   }
@@ -146,16 +149,20 @@ class TimelineWords {
     const items = groups.map(({ total, spans }) => (isFirst) => {
       const [wait] = spans;
       const waker = this.run.label(wait, "label");
+      // A sum of brief waits is any number of them, and may lie partly outside.
+      const brief = spans.filter(isSpread);
+      const about = brief.some((one) => shareWithin(one, start, end) < 1) ? "about " : "";
+      const times = spans.length > 1 && `${show.count(spans.length)} times`;
       const title = [
-        `${show.time(total)} on ${this.data.wait_reasons[wait.name]}`,
-        spans.length > 1 ? `${show.count(spans.length)} times` : waker && `ended by ${waker}`,
+        `${about}${show.time(total)} on ${this.data.wait_reasons[wait.name]}`,
+        brief.length ? "with brief waits added up" : times || (waker && `ended by ${waker}`),
         spans.some((one) => this.run.has(one, "borrowed")) && "with a sampled stack",
       ];
       const [share, color] = [total / (end - start), TimelinePalette.STATES.blocked];
       const words = title.filter(Boolean).join(", ");
       return this.item(words, share, color, this.run.stackOf(wait), isFirst);
     });
-    return this.panel("Waits", items);
+    return this.panel("Waits", items, groups);
   }
 
   samplesPanel(samples) {
@@ -168,13 +175,26 @@ class TimelineWords {
     return this.panel(this.counted(samples.length, "CPU sample"), items);
   }
 
-  callsPanel({ inner, start, end }) {
+  callsPanel(outer) {
+    const { inner, start, end } = outer;
     const groups = groupSpans(inner ?? [], ({ name }) => name, (call) => call.end - call.start);
     const items = groups.map(({ total, spans }) => () => {
       const title = `${show.time(total)} in ${show.calls(spans.length)} of ${this.title(spans[0])}`;
       return this.item(title, total / (end - start), "var(--host)");
     });
-    return this.panel("Calls inside it", items);
+    const title = this.sharesThread(outer) ? "Calls on its thread meanwhile" : "Calls inside it";
+    return this.panel(title, items, groups);
+  }
+
+  isHostCode(call) {
+    return /^(function|marker)$/.test(this.operation(call).kind);
+  }
+
+  // Its self time leaves no room for the calls below it, so they are another goroutine's.
+  sharesThread(call) {
+    const below = (call.inner ?? []).filter((one) => this.isHostCode(one));
+    const taken = call.own + sum(below.map(({ start, end }) => end - start));
+    return taken > call.end - call.start && !this.run.has(call, "began_earlier");
   }
 
   // The median is of the report's row, and so only of an operation that has just one.
@@ -198,9 +218,8 @@ class TimelineWords {
 
   // Sums come after their calls. Probes may have been off before the mark too.
   mayHoldMissing(call) {
-    const isAround = /^(function|marker)$/.test(this.operation(call).kind);
     const mayLieInside = ({ kind, end }) => kind === "dropped" || end > call.start;
-    return isAround && this.run.notices.all.some(mayLieInside);
+    return this.isHostCode(call) && this.run.notices.all.some(mayLieInside);
   }
 
   lacksSome(call, ...lists) {
@@ -233,7 +252,11 @@ class TimelineWords {
   callNotes(call, track) {
     const { is_partial, is_only_queued, probes } = this.operation(call);
     const lacksSome = this.lacksSome(call, track.leftOut, track.states, track.samples);
+    const isTimed = call.end > call.start && this.isHostCode(call);
+    const mayHaveMoved = isTimed && track.states.all.length && !this.run.has(call, "split");
     return [
+      (mayHaveMoved || this.sharesThread(call)) &&
+        "The lists are of its thread, which may have run other goroutines or coroutines meanwhile.",
       is_only_queued && "This is only the time to queue the work. Its device time is not known.",
       is_partial && "Its probes were off for a part of the run, so some of its calls are missing.",
       this.mayHoldMissing(call) && "It may hold calls that are not drawn; see the red marks.",
@@ -319,7 +342,12 @@ class TimelineWords {
       const heading = caveat ? `${words} (${caveat})` : words;
       return this.item(heading, total / all, color, this.run.frames(frames), isFirst);
     });
-    return this.panel(title, items);
+    return this.panel(title, items, groups);
+  }
+
+  estimatesNote(causes) {
+    const isSampled = causes.some(({ name }) => this.data.causes[name].kind === "cpu");
+    return isSampled && "Each gap is divided by its own CPU samples. The whole run's may differ.";
   }
 
   // The command with which the gap ended, if it was kept.
@@ -347,7 +375,7 @@ class TimelineWords {
         ["Ended by", next && this.title(next)],
         ["Launched by", next?.launcher && this.trackName(next.launcher)],
       ],
-      notes: () => [!cause && unexplained],
+      notes: () => [cause ? this.estimatesNote(gap.causes) : unexplained],
       panels: () => [this.causesPanel("What the host was doing", gap.causes)],
     };
   }
@@ -362,17 +390,18 @@ class TimelineWords {
       blocked: `Blocked on ${this.data.wait_reasons[slice.name]}`,
     };
     const isWait = slice.kind === "blocked";
-    const waker = run.label(slice, "label") ?? (run.has(slice, "interrupted") && "an interrupt");
+    const waker = run.has(slice, "unfinished")
+      ? "nothing that was seen"
+      : (run.label(slice, "label") ?? (run.has(slice, "interrupted") && "an interrupt"));
     const samples = () => track.samples.within(slice.start, slice.end).filter((one) => !one.isCell);
     return {
       title: titles[slice.kind],
-      line:
-        slice.own < length
-          ? `${show.time(slice.own)}, somewhere in these ${show.time(length)}`
-          : show.time(length) + (isWait ? ` in ${this.place(slice)}` : ""),
+      line: isSpread(slice)
+        ? `${show.time(slice.own)}, somewhere in these ${show.time(length)}`
+        : show.time(length) + (isWait ? ` in ${this.place(slice)}` : ""),
       facts: () => [
         ["Thread", this.trackName(track)],
-        ["Ended by", isWait && (run.has(slice, "unfinished") ? "nothing yet" : waker)],
+        ["Ended by", isWait && !isSpread(slice) && waker],
       ],
       panels: () => [
         slice.kind === "running" ? this.samplesPanel(samples()) : this.stackPanel(slice, "Stack"),
@@ -448,9 +477,10 @@ class TimelineWords {
       (lacksGaps(device) ? `, of ${show.time(this.data.threshold_ns)} or more` : "");
     return {
       title: `${show.time(end - start)} selected`,
-      line: "The flame graph shows only this.",
+      line: "The flame graph shows this time, of all threads.",
       facts: () =>
         devices.map((one) => [this.trackTitle(one), `busy ${this.busy(one, start, end)}`]),
+      notes: () => [this.estimatesNote(devices.flatMap(causesOf))],
       panels: () => devices.map((one) => this.causesPanel(title(one), causesOf(one))),
     };
   }
@@ -464,6 +494,8 @@ class TimelineWords {
       isEstimate && "estimated at its edges",
       unplaced_ns >= 1 && `without ${show.time(unplaced_ns)} whose stacks found no room`,
       summed && "without the calls that came as sums",
+      this.run.count(later, "lost") && "without lost events",
+      this.run.count(this.run.notices.all, "dropped") && "without calls that lacked probes",
     ]
       .filter(Boolean)
       .join(", ");
@@ -472,19 +504,23 @@ class TimelineWords {
   leftOut() {
     const { run, data } = this;
     const kinds = { call: "call", execution: "execution", blocked: "wait", idle: "idle gap" };
+    // A sum of brief waits counts as one.
     const list = Object.entries({ ...kinds, sample: "CPU sample" })
       .map(([kind, noun]) => [run.count(run.cells, kind), noun])
       .filter(([count]) => count)
-      .map(([count, noun]) => this.counted(count, noun));
+      .map(([count, noun]) => this.counted(count, noun) + (noun === "wait" ? " or more" : ""));
     const whole = sum(run.stretches.all.map(({ start, end }) => end - start)) / run.end;
-    const shared = run.tracks.find(({ is_shared }) => is_shared);
+    const shared = run.tracks.filter(({ is_shared }) => is_shared);
     const stretches = this.counted(run.stretches.all.length, "stretch").replace(/hs$/, "hes");
     return [
       data.threshold_ns &&
         `This run is too long to keep whole. The page has all that took ` +
           `${show.time(data.threshold_ns)} or more, and everything in ${stretches} ` +
-          `(${show.share(whole)} of the run, marked in blue above the ruler).`,
-      shared && `Only the first ${run.tracks.indexOf(shared)} threads and queues have a line.`,
+          `(${show.share(whole)} of the run, marked in blue above the ruler). ` +
+          "The middle of a long call or gap may lie between two of them.",
+      ...shared.map(
+        ({ kind }) => `Only the first ${run.tracksOf(kind).length - 1} ${kind}s have a line.`,
+      ),
       run.cells.length &&
         `The rest is drawn as sums over each ${show.time(data.overview.interval_ns)}` +
           (list.length ? `: ${list.join(", ")}.` : "."),

@@ -201,8 +201,7 @@ class TimelineLanes {
       const layers = states.map(([kind, color]) => [color, shares.get(kind)]);
       pen.pile(layers, y, height - 2);
       track.waits.each(pen.from, pen.to, (wait) => {
-        if (wait.own === wait.end - wait.start)
-          pen.label(() => this.words.waitPlace(wait), wait, y - 0.5, height - 2);
+        if (!isSpread(wait)) pen.label(() => this.words.waitPlace(wait), wait, y - 0.5, height - 2);
       });
     };
     const at = (time) => {

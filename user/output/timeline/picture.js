@@ -130,7 +130,7 @@ class TimelinePicture {
   }
 
   laneOf(thing) {
-    const track = thing.owner ?? this.run.numbered[thing.track];
+    const track = this.run.trackOf(thing);
     const group = this.view.groups.find((one) => one.track === track);
     const holds = ({ spans }) => spans?.within(thing.start, thing.end + 1).includes(thing);
     if (thing.kind === "call" || thing.kind === "execution")

@@ -10,6 +10,9 @@ function shareWithin(span, from, to) {
   return Number(span.start >= from && span.start < to);
 }
 
+// Whether it is the sum of brief states, which lie somewhere in it.
+const isSpread = ({ start, end, own }) => own < end - start;
+
 // Spans by start, which may overlap.
 class Spans {
   constructor(all = []) {
@@ -184,7 +187,10 @@ class TimelineRun {
     return tracks.slice(1).map((track) => {
       const of = (source, ...kinds) => kinds.flatMap((kind) => source[kind] ?? []);
       const both = (...kinds) => [...of(track.slices, ...kinds), ...of(track.cells, ...kinds)];
+      const all = [track.slices, track.cells].flatMap((source) => Object.values(source).flat());
       return Object.assign(track, {
+        start: all.reduce((least, { start }) => Math.min(least, start), Infinity),
+        end: all.reduce((most, { end }) => Math.max(most, end), 0),
         rows: this.stackUp(of(track.slices, "call", "execution"), track.kind === "thread"),
         leftOut: new Spans(of(track.cells, "call", "execution")),
         states: new Spans(both("running", "runnable", "blocked")),
@@ -243,6 +249,10 @@ class TimelineRun {
     const edges = [0, ...this.pauses.all.flatMap(({ start, end }) => [start, end]), this.end];
     const parts = edges.flatMap((start, i) => (i % 2 ? [] : [{ start, end: edges[i + 1] }]));
     return parts.length > 1 ? parts.filter(({ start, end }) => end > start) : [];
+  }
+
+  trackOf(thing) {
+    return thing.owner ?? this.numbered[thing.track];
   }
 
   tracksOf(kind) {

@@ -9,10 +9,11 @@ class Timeline {
     this.words = new TimelineWords(run, report);
     this.lanes = new TimelineLanes(run, this.words);
     this.pointers = new Map();
-    this.listed = [...run.tracksOf("queue"), ...run.tracksOf("thread")].sort(
+    this.ranked = [...run.tracksOf("queue"), ...run.tracksOf("thread")].sort(
       (a, b) => Boolean(b.launches) - Boolean(a.launches) || b.work - a.work,
     );
     this.places = this.notablePlaces();
+    this.listed = this.tracksInView();
     this.build();
     this.turnPage(0);
     if (graph) graph.onLift = () => this.select(null);
@@ -93,16 +94,25 @@ class Timeline {
     const { run, words } = this;
     const length = ({ start, end }) => end - start;
     const calls = run.slices.filter(({ kind }) => kind === "call" || kind === "execution");
-    const slowest = groupSpans(calls, ({ kind, name }) => `${kind} ${name}`, length).map(
-      ({ spans }) => spans.reduce((most, one) => (length(one) > length(most) ? one : most)),
-    );
+    const waits = run.slices.filter((slice) => slice.kind === "blocked" && !isSpread(slice));
+    const longestOfEach = (slices, keyOf) =>
+      groupSpans(slices, keyOf, length)
+        .map(({ spans }) => spans.reduce((most, one) => (length(one) > length(most) ? one : most)))
+        .sort((a, b) => length(b) - length(a))
+        .slice(0, 20);
     const at = (span) => words.moment(span.start, run.end / 1000, run.end);
+    const drawn = run.cells.length || run.notices.all.length ? ", of those drawn" : "";
     const lists = [
-      ["Longest idle gaps", this.longestGaps().slice(0, 8), (gap) => words.gapLine(gap)],
+      [`Longest idle gaps${drawn}`, this.longestGaps().slice(0, 8), (gap) => words.gapLine(gap)],
       [
-        "Slowest of each operation",
-        slowest.sort((a, b) => length(b) - length(a)).slice(0, 20),
+        `Slowest of each operation${drawn}`,
+        longestOfEach(calls, ({ kind, name }) => `${kind} ${name}`),
         (call) => `${show.time(length(call))} · ${words.title(call)}`,
+      ],
+      [
+        `Longest wait in each place${drawn}`,
+        longestOfEach(waits, (wait) => words.waitPlace(wait)),
+        (wait) => `${show.time(wait.own)} · ${words.waitPlace(wait)}`,
       ],
       ["Traced parts", run.tracedParts().slice(0, 50), (part) => words.range(part)],
       ["Kept whole", run.stretches.all, (one) => `${at(one)} · ${[...one.whys].join(", ")}`],
@@ -149,6 +159,7 @@ class Timeline {
     const length = Math.min(Math.max(to - from, Timeline.NARROWEST_NS), this.run.end);
     this.from = Math.min(Math.max((from + to - length) / 2, 0), this.run.end - length);
     this.to = this.from + length;
+    this.relist();
     this.point(null);
     this.redraw();
   }
@@ -183,6 +194,26 @@ class Timeline {
     this.choice.value = this.visited;
   }
 
+  // With a thread for each request, most have nothing to show at any one time.
+  tracksInView() {
+    const { run, ranked, from, to } = this;
+    const isPaged = { thread: false, queue: false };
+    for (const kind in isPaged) isPaged[kind] = run.tracksOf(kind).length > Timeline.PAGE;
+    const isWhole = to - from >= run.end;
+    return ranked.filter(
+      ({ kind, start, end }) => isWhole || !isPaged[kind] || (start <= to && end >= from),
+    );
+  }
+
+  relist() {
+    const [before, now] = [this.listed, this.tracksInView()];
+    if (now.length === before.length && now.every((track, i) => track === before[i])) return;
+    const followed = this.picked && this.run.trackOf(this.picked)?.isShown && this.picked;
+    this.listed = now;
+    this.turnPage(this.page);
+    if (followed) this.reveal(followed);
+  }
+
   // Queues and threads are shown a page at a time, the busiest first.
   turnPage(page) {
     const { PAGE } = Timeline;
@@ -200,18 +231,23 @@ class Timeline {
     for (const track of this.run.tracks) track.isShown = track.kind === "device";
     for (const track of [...part(queues), ...part(threads)]) track.isShown = true;
     this.groups = this.lanes.layOut(part(threads), Timeline.TOP);
-    this.pager.hidden = most <= PAGE;
+    this.pager.hidden = most <= PAGE && listed.length === this.ranked.length;
     const parts = [words(queues, "queues"), words(threads, "threads")].filter(Boolean);
-    this.pageWords.textContent = `${parts.join(", ")}, busiest first`;
+    const which = listed.length < this.ranked.length ? " with something in view" : "";
+    this.pageWords.textContent = parts.length
+      ? `${parts.join(", ")}${which}, busiest first`
+      : `only those${which}`;
     this.redraw();
   }
 
-  reveal({ track: number, row }) {
-    const track = this.run.numbered[number];
-    if (!track?.rows) return;
-    track.isOpen ||= row >= TimelineLanes.FIRST_ROWS;
+  reveal(thing) {
+    const track = this.run.trackOf(thing);
+    if (!this.listed.includes(track)) return;
+    track.isOpen ||= thing.row >= TimelineLanes.FIRST_ROWS;
     const index = this.listed.filter(({ kind }) => kind === track.kind).indexOf(track);
-    this.turnPage(track.isShown ? this.page : Math.floor(index / Timeline.PAGE));
+    // Laying out makes the boxes of samples anew, and a picked one would lose its outline.
+    if (!track.isShown) this.turnPage(Math.floor(index / Timeline.PAGE));
+    else if (track.isOpen) this.turnPage(this.page);
   }
 
   // What is picked, and what is selected.
@@ -251,7 +287,7 @@ class Timeline {
     const title = element("p", {}, element("b", {}, about.title), about.line && ` ${about.line}`);
     const buttons = element("div", { class: "timeline-zoom" }, [
       button("Zoom to it", () => this.frame(thing, this.picked ? 0.15 : 0.02)),
-      this.graph && end > start && button("Its flame graph", toFlames),
+      this.graph && end > start && button("Flame graph of this time", toFlames),
       button(this.picked ? "Close" : "Clear", () => this.dismiss()),
     ]);
     const head = element("div", { class: "head" }, title, buttons);

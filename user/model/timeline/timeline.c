@@ -331,10 +331,6 @@ static void add_notice(struct timeline *timeline, const struct event *event, enu
 void timeline_add(struct timeline *timeline, const struct event *event,
                   const struct counted_as *counted)
 {
-    /* Sums of an interval have no place in time. */
-    if ((event->type == EVENT_SAMPLE && event->sample.summed) ||
-        (event->type == EVENT_PERIOD && event->period.flags & PERIOD_SUMMED))
-        return;
     switch (event->type) {
     case EVENT_CALL:
         add_call(timeline, event, counted->weight);

@@ -111,6 +111,16 @@ static void late_processes_keep_a_known_name(void **state G_GNUC_UNUSED)
     assert_string_equal(catalog_process(catalog, last)->name, "[other]");
 }
 
+static void a_recorded_stand_in_passes_no_limit(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(Catalog) catalog = catalog_new();
+
+    for (uint32_t pid = 1; pid <= 65536; pid++)
+        catalog_add_process(catalog, &(struct process){"worker", "here", .pid = pid});
+    catalog_add_process(catalog, &(struct process){"worker", "here", .container = "", .unit = ""});
+    assert_int_equal(catalog_limits(catalog)->len, 0);
+}
+
 static void run_commands(struct scene *scene, int count)
 {
     for (int i = 0; i < count; i++)
@@ -139,6 +149,7 @@ int main(void)
         cmocka_unit_test(endless_warnings_hide_no_limit_and_no_unseen_work),
         cmocka_unit_test(calls_of_too_many_operations_lose_their_names),
         cmocka_unit_test(late_processes_keep_a_known_name),
+        cmocka_unit_test(a_recorded_stand_in_passes_no_limit),
         cmocka_unit_test(a_device_has_no_idle_time_if_commands_may_count_twice),
     };
 

@@ -240,15 +240,16 @@ static uint32_t intern(struct catalog *catalog, int which, int quota, const void
 }
 
 static const char *const other = "[other]";
+static const char *const no_text = "";
 
 /* NULL for a new text past the quota, or the text alone would grow without bound. */
 static const char *intern_text(struct catalog *catalog, int quota, const char *text)
 {
-    const char *known = g_hash_table_lookup(catalog->texts, text ? text : "");
+    const char *known = text && *text ? g_hash_table_lookup(catalog->texts, text) : no_text;
 
     if (known)
         return known;
-    g_autofree char *printable = text_printable(text ? text : "");
+    g_autofree char *printable = text_printable(text);
     known = g_hash_table_lookup(catalog->texts, printable);
     if (known)
         return known;
@@ -321,7 +322,7 @@ uint32_t catalog_add_process(struct catalog *catalog, const struct process *proc
     memset(&stand_in, 0, sizeof(stand_in));
     stand_in.name = entry.name ?: other;
     stand_in.host = entry.host ?: other;
-    stand_in.container = stand_in.unit = "";
+    stand_in.container = stand_in.unit = no_text;
     return intern(catalog, TABLE_PROCESSES, TABLE_PROCESSES, &entry, &stand_in);
 }
 

@@ -139,6 +139,7 @@ static void build_parts(struct session *session)
                    options->probes_mapped_data},
         .stacks = session->stacks,
         .providers = session->providers,
+        .comm_globs = options->tracer.comm_globs,
         .is_wide = options->tracer.scope != KP_SCOPE_LISTED,
         .follows = options->follows || options->command.arguments,
         .expects_hooks = names_functions(&options->request) || options->request.usdt_spans,

@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "capture/sampler.h"
+#include "process/comm.h"
 #include "process/procfs.h"
 #include "session/traced_process.h"
 
@@ -92,6 +93,13 @@ struct traced_process *targets_insert_running(struct targets *targets, pid_t pid
     return targets_insert(targets, pid, name);
 }
 
+static bool has_lost_its_name(const struct targets *targets, pid_t pid, uint32_t flags)
+{
+    const GArray *globs = targets->context.comm_globs;
+
+    return globs->len && !(flags & KP_PROCESS_FOLLOW) && !comm_matches_process(globs, pid);
+}
+
 bool targets_add(struct targets *targets, pid_t pid, uint32_t flags, GError **error)
 {
     struct traced_process *process = targets_insert_running(targets, pid);
@@ -107,7 +115,12 @@ bool targets_add(struct targets *targets, pid_t pid, uint32_t flags, GError **er
                     : "added");
     if (process->view.is_held)
         return true;
-    /* BPF cannot report an exit that came before it knew the process. */
+    /* BPF cannot report an exec or an exit that came before it knew the process. */
+    if (has_lost_its_name(targets, pid, flags)) {
+        tracer_remove_process(targets->context.attach.tracer, pid);
+        forget(targets, process);
+        return true;
+    }
     if (!process_live_thread(pid)) {
         tracer_remove_process(targets->context.attach.tracer, pid);
         process->exited_ns = monotonic_ns();

@@ -8,9 +8,10 @@ struct targets_context {
     struct attach_context attach;
     struct stacks *stacks;
     GArray *providers;
-    bool is_wide;       /* every process in scope is a target, and most are of no interest */
-    bool follows;       /* in a scope that is not wide, the children of targets are targets */
-    bool expects_hooks; /* the user has named something to trace */
+    const GArray *comm_globs; /* the names that are traced, if any */
+    bool is_wide;             /* every process in scope is a target, and most are of no interest */
+    bool follows;             /* in a scope that is not wide, the children of targets are targets */
+    bool expects_hooks;       /* the user has named something to trace */
 
     /* A process's last records have been handled; collect what else BPF holds for it. */
     void (*collect)(void *self, pid_t pid, bool has_go);

@@ -204,8 +204,11 @@ void session_stop_timers(void *self)
 /* Call it once the program's first libraries are mapped. */
 static void offer_sampling(struct session *session)
 {
+    /* A process that was waited for is first seen before it has loaded its libraries. */
+    bool may_have_hooks = targets_have_hooks(session->targets) || session->began_without_targets;
+
     if (may_sample_unasked(&session->options))
-        sampling_offer(session->sampling, targets_have_hooks(session->targets), monotonic_ns());
+        sampling_offer(session->sampling, may_have_hooks, monotonic_ns());
 }
 
 static struct stop_verdict on_new_code(void *self, pid_t tid)
@@ -299,7 +302,8 @@ bool session_start(struct session *session, GError **error)
     drain(session);
     if (session->options.sampling_hz)
         sampling_demand(session->sampling);
-    if (!session->launch && !chosen_are_awaited(session->chosen, session->targets)) {
+    session->began_without_targets = chosen_are_awaited(session->chosen, session->targets);
+    if (!session->launch && !session->began_without_targets) {
         offer_sampling(session);
         PROVIDERS_CALL(session->providers, review, false);
     }

@@ -56,6 +56,7 @@ struct session {
     struct overhead overhead;
     uint64_t started_ns;
     uint64_t stopped_ns; /* of the counting; 0 before */
+    bool began_without_targets;
     bool is_stopped;
     bool is_finished;
 };

@@ -93,7 +93,7 @@ def test_an_untraced_child_is_rid_of_inherited_probes():
             assert tracer.wait().count("work") == 0
 
 
-def test_follow_traces_a_child_and_says_what_it_may_have_missed():
+def test_follow_traces_a_child():
     with Target(WORKER, "waiting-child", 100) as target:
         with Tracer("-p", target.pid, "--follow", "-f", "work", "--verbose=probes") as tracer:
             target.go()
@@ -101,7 +101,6 @@ def test_follow_traces_a_child_and_says_what_it_may_have_missed():
             target.finish()
             report = tracer.wait()
     assert report.count("work") == 100
-    assert report.warns("may have missed calls")
 
 
 @pytest.mark.parametrize("mode", ["exec", "exec-in-thread"])

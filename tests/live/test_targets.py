@@ -138,24 +138,44 @@ def test_a_list_goes_on_without_a_process_that_has_exited():
 
 @pytest.mark.parametrize("how", [[], ["--perf-events"]], ids=["default", "perf-extra"])
 @pytest.mark.parametrize("early_calls", [0, 3])
-def test_a_row_is_partial_only_if_a_child_made_calls_before_its_probes(early_calls, how):
+def test_a_row_has_a_note_only_if_a_child_made_calls_before_its_probes(early_calls, how):
     with Family() as family, Tracer("-p", family.pid, "--children", *how, *WORK) as tracer:
         with tracer.suspended():
             family.tell("fork")
             family.tell(f"work {early_calls}")
         work_once_probed(family, tracer, 5)
         report = tracer.stop()
-    assert (report.count("work"), report.row("work")["partial"]) == (5, early_calls > 0)
+    assert (report.count("work"), report.row("work")["late_probes"]) == (5, early_calls > 0)
     assert report.warns("1 of 1 followed children may have missed") == (early_calls > 0)
 
 
-def test_so_it_is_if_a_child_has_come_and_gone():
+def test_so_it_has_if_a_child_has_come_and_gone():
     with Family() as family, Tracer("-p", family.pid, "--children", *WORK) as tracer:
         with tracer.suspended():
             for order in ("fork", "work 3", "exit", "work 5"):
                 family.tell(order)
         report = tracer.stop()
-    assert (report.count("work"), report.row("work")["partial"]) == (5, True)
+    row = report.row("work")
+    assert (row["count"], row["late_probes"], row["partial"]) == (5, True, False)
+    assert row["ops_per_second"] > 0 and report.warns("1 of 1 followed children may have missed")
+
+
+def test_the_note_follows_an_exec_and_spares_other_processes(tmp_path):
+    recording = tmp_path / "run.kprof"
+    with Family() as family:
+        with Tracer("-p", family.pid, "--children", "-o", recording, *WORK) as tracer:
+            family.tell("work 1")
+            with tracer.suspended():
+                for order in ("fork", f"exec {FAMILY}", "work 10"):
+                    family.tell(order)
+            work_once_probed(family, tracer, 100)
+            tracer.process.send_signal(signal.SIGINT)
+            assert tracer.exit_status() == 0
+    replay = Report(json.loads(run("report", recording, "--by=process", "--format=json").stdout))
+    assert {row["count"]: row["late_probes"] for row in replay.rows("work")} == {
+        1: False,
+        100: True,
+    }
 
 
 def test_names_present_and_future_and_no_others(namespace):
@@ -217,6 +237,19 @@ def test_a_service_keeps_its_series_through_a_restart(namespace):
                 work_once_probed(server, tracer, 5)
             wait_until(lambda: counts() == [total], "the metrics")
         assert stop(tracer).warns("only the first 15 bytes")
+
+
+def test_markers_that_come_after_the_name_still_end_the_sampling(namespace):
+    phases = build("markers/phases.c", name="server")
+    with namespace.trace("-n", "server", "--verbose=processes,probes") as tracer:
+        with namespace.start("server") as server:
+            tracer.wait_for("added for its name")
+            server.process.stdin.write(f"exec {phases}")
+            server.go()
+            assert server.read_line() == "ready"
+            tracer.wait_for(": placed")
+        assert stop(tracer).count("step") == 40
+        assert "CPU samples are on" not in tracer.log()
 
 
 def test_a_name_that_no_process_has(namespace):

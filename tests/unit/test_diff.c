@@ -39,6 +39,7 @@ struct shape {
     bool is_old_format;
     bool is_excerpt;
     bool is_partial;
+    bool has_late_probes;
     bool is_cut_off;
     bool loses_events;
 };
@@ -201,6 +202,8 @@ static struct diff_run *play(const struct shape *shape)
     play_threads(sink, event.process, shape);
     if (shape->is_partial)
         sink_send(&sink, &(struct event){EVENT_DROPPED, .operation = event.operation});
+    if (shape->has_late_probes)
+        sink_send(&sink, &(struct event){EVENT_LATE_PROBES, .process = event.process});
     if (shape->loses_events)
         sink_send(&sink, &(struct event){EVENT_LOSS, .loss = {.uncounted = 9}});
     if (!shape->is_excerpt && !shape->is_cut_off)
@@ -563,6 +566,17 @@ static void a_partial_sum_is_a_lower_bound(void **state G_GNUC_UNUSED)
     assert_true(compare(few, many, 10)->fails);
 }
 
+static void late_probes_leave_a_gap_only_in_sums(void **state G_GNUC_UNUSED)
+{
+    struct shape late = {100, .ns = 1e5, .has_late_probes = true};
+
+    compare(late, late, 10);
+    assert_passes_unchecked("first calls");
+    late.is_excerpt = true;
+    assert_int_equal(compare(late, late, 10)->changes[METRIC_MEDIAN].verdict, VERDICT_NOISE);
+    assert_false(mentions(trial.comparison->unchecked, "first calls"));
+}
+
 /* Three runs a side, each steady at so many microseconds a call. */
 static const struct compared_row *compare_levels(const double old[3], const double new[3])
 {
@@ -796,6 +810,7 @@ int main(void)
         TEST(rows_rank_by_time_and_tiny_changes_are_left_out),
         TEST(what_was_not_measured_is_never_the_same),
         TEST(a_partial_sum_is_a_lower_bound),
+        TEST(late_probes_leave_a_gap_only_in_sums),
         TEST(several_runs_measure_the_noise),
         TEST(a_burst_of_cheap_calls_does_not_make_a_small_change_large),
         TEST(a_machine_with_two_speeds_neither_hides_a_regression_nor_makes_one),

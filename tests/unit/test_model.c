@@ -71,6 +71,29 @@ static void a_dropped_operation_is_partial_and_has_no_rate(G_GNUC_UNUSED void **
     assert_string_equal(written(scene, "folded", 0), "app;[partial];hot 50\n");
 }
 
+static void late_probes_mark_only_the_rows_of_their_process(G_GNUC_UNUSED void **state)
+{
+    for (unsigned splits = 0; splits <= SPLIT_PROCESS; splits += SPLIT_PROCESS) {
+        g_autoptr(Scene) scene = scene_with((struct model_options){.splits = splits});
+        uint32_t work = named(scene, KIND_FUNCTION, "work");
+        const char *title = splits ? "work [app 41]" : "work";
+
+        call(scene, work, 3);
+        scene->process =
+            catalog_add_process(scene->catalog, &(struct process){"app", "", .pid = 41});
+        send(scene, (struct event){EVENT_LATE_PROBES, .process = scene->process});
+        call(scene, work, 4);
+        assert_true(row_titled(scene, title)->had_late_probes);
+        assert_true(row_titled(scene, title)->ops_per_second > 0);
+        assert_contains(written(scene, "text", 0), "\n    may lack first calls\n");
+        if (splits)
+            assert_false(row_titled(scene, "work [app 40]")->had_late_probes);
+        send(scene, (struct event){.type = EVENT_RESET});
+        call(scene, work, 4);
+        assert_false(row_titled(scene, title)->had_late_probes);
+    }
+}
+
 static void rates_leave_out_pauses(G_GNUC_UNUSED void **state)
 {
     g_autoptr(Scene) scene = scene_new();
@@ -437,6 +460,7 @@ int main(void)
         cmocka_unit_test(a_call_that_resumes_before_its_total_comes_counts_once),
         cmocka_unit_test(a_full_ring_keeps_sums_and_every_output_says_so),
         cmocka_unit_test(a_dropped_operation_is_partial_and_has_no_rate),
+        cmocka_unit_test(late_probes_mark_only_the_rows_of_their_process),
         cmocka_unit_test(rates_leave_out_pauses),
         cmocka_unit_test(a_reset_forgets_figures_but_not_what_is_live),
         cmocka_unit_test(merged_runs_last_as_long_as_any_of_them_ran),

@@ -448,6 +448,8 @@ static const char *gap_in(struct diff_run *run, const struct item *item, enum ti
 
     if (item->is_partial)
         return "it had no probes for a part of a run";
+    if (is_sum && item->had_late_probes)
+        return "it may lack the first calls of a process";
     if (metric == METRIC_CALLS)
         return NULL;
     if (timing == TIMING_HOST && item->times[TIMING_DEVICE].count)

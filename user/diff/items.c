@@ -133,6 +133,7 @@ static void add_operations(struct collection *collection)
         item->runnable_ns +=
             row->split_count < row->host.count ? NAN : (double)row->split.runnable_ns;
         item->is_partial |= row->partial;
+        item->had_late_probes |= row->had_late_probes;
         item->is_mostly_probes |= row->probe_weight == PROBES_FILL_TOTAL;
     }
     for (guint i = 0; i < collection->items->len; i++) {

@@ -29,6 +29,7 @@ struct item {
     uint64_t self_ns;
     double runnable_ns; /* of its host time; NAN unless every call has it */
     bool is_partial;
+    bool had_late_probes;
     bool is_mostly_probes; /* its host time */
 };
 

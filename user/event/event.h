@@ -46,7 +46,9 @@ enum event_trait {
     X(EVENT_DEVICE_TOTAL, 22, TRAIT_MEASUREMENT | TRAIT_NEEDS_OPERATION)                           \
     X(EVENT_UNSEEN, 23, TRAIT_NEEDS_LABEL) /* a warning of device work that is not traced */       \
     X(EVENT_LIMIT, 24, TRAIT_NEEDS_LABEL)                                                          \
-    X(EVENT_PERIOD, 25, TRAIT_MEASUREMENT | TRAIT_BY_STACK)
+    X(EVENT_PERIOD, 25, TRAIT_MEASUREMENT | TRAIT_BY_STACK)                                        \
+    X(EVENT_LATE_PROBES, 26, TRAIT_MEASUREMENT | TRAIT_NEEDS_PROCESS) /* it ran before they came   \
+                                                                       */
 enum event_type {
     EVENT_TYPES(ENUM_VALUE)
 };

@@ -41,10 +41,11 @@ struct model {
     struct coverage watched; /* by periods */
     uint64_t paused_ns;
 
-    /* The first three hold bare keys: ids in the order of their first mention. */
+    /* The first four hold bare keys: ids in the order of their first mention. */
     struct keyed_table processes;
     struct keyed_table warnings;
     struct keyed_table dropped;
+    struct keyed_table late_processes;
     struct keyed_table thread_names;
     struct keyed_table limits;
     GHashTable *peaks;
@@ -62,6 +63,7 @@ struct model *model_new(const struct catalog *catalog, const struct model_option
     model->processes = keyed_table_new(sizeof(struct key), G_MAXUINT, g_free);
     model->warnings = keyed_table_new(sizeof(struct key), G_MAXUINT, g_free);
     model->dropped = keyed_table_new(sizeof(struct key), G_MAXUINT, g_free);
+    model->late_processes = keyed_table_new(sizeof(struct key), G_MAXUINT, g_free);
     model->thread_names = keyed_table_new(sizeof(struct thread_name), NAMED_THREADS_MAX, g_free);
     model->limits = keyed_table_new(sizeof(struct sent_limit), G_MAXUINT, g_free);
     model->peaks = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
@@ -79,6 +81,7 @@ void model_free(struct model *model)
     keyed_table_clear(&model->processes);
     keyed_table_clear(&model->warnings);
     keyed_table_clear(&model->dropped);
+    keyed_table_clear(&model->late_processes);
     keyed_table_clear(&model->thread_names);
     keyed_table_clear(&model->limits);
     g_hash_table_unref(model->peaks);
@@ -127,6 +130,8 @@ static void reset(struct model *model, const struct event *event)
     model->measurements = measurements_new(model->catalog, &model->options, &model->clock);
     rows_inherit_live_heap(&model->measurements->rows, &old->rows);
     measurements_free(old);
+    keyed_table_clear(&model->late_processes);
+    model->late_processes = keyed_table_new(sizeof(struct key), G_MAXUINT, g_free);
     run_clock_restart(&model->clock, event->time_ns);
     coverage_clear(&model->traced);
     coverage_clear(&model->watched);
@@ -215,6 +220,9 @@ bool model_add(struct model *model, const struct event *event)
         break;
     case EVENT_DROPPED:
         keyed_table_get(&model->dropped, &(struct key){{event->operation}});
+        break;
+    case EVENT_LATE_PROBES:
+        keyed_table_get(&model->late_processes, &(struct key){{event->process}});
         break;
     case EVENT_LIMIT:
         add_limit(model, event);
@@ -325,12 +333,23 @@ static void annotate_threads(const struct model *model, struct report *report)
     }
 }
 
+/* A new process's first calls of a GPU API only start the runtime: no context outlives a fork. */
+static bool had_late_probes(const struct model *model, const struct row *row)
+{
+    if (row->operation->backend != BACKEND_CPU)
+        return false;
+    if (!row->process_id)
+        return model->late_processes.entries->len;
+    return keyed_table_find(&model->late_processes, &(struct key){{row->process_id}});
+}
+
 static void annotate_rows(const struct model *model, struct report *report)
 {
     for (guint i = 0; i < report->rows->len; i++) {
         struct row *row = report->rows->pdata[i];
 
         row->partial = keyed_table_find(&model->dropped, &(struct key){{row->operation_id}});
+        row->had_late_probes = had_late_probes(model, row);
         row->heap.is_partial = report->memory[MEMORY_HEAP].is_partial;
         row->thread = thread_name(model, row->process_id, row->tid);
         /* Its calls were counted for only a part of the run, so the rate would be false. */

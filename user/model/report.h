@@ -191,6 +191,7 @@ struct row {
     bool is_remainder; /* the calls that came after the limit on split rows */
 
     bool partial;
+    bool had_late_probes;     /* in one of its processes, whose first calls it may lack */
     bool has_sampled_stacks;  /* its callers' shares are estimates */
     bool is_origin_estimated; /* so is the row, even if its stacks showed no origin */
     bool is_asynchronous;     /* host time is only the time to queue the work */

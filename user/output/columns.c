@@ -115,6 +115,8 @@ char *row_caveats(const struct row *row)
     GString *list = g_string_new(row->partial ? "partial" : "");
     uint64_t succeeded = row->count - MIN(row->count, row->errors);
 
+    if (row->had_late_probes)
+        list_text(list, ", ", "may lack first calls");
     list_count(list, ", ", row->errors, "failed");
     if (row->last_error)
         g_string_append_printf(list, " (last error %d)", row->last_error);

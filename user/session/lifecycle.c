@@ -14,9 +14,11 @@ static void refresh_in_time(struct targets *targets, struct traced_process *proc
 {
     if (!refresh_process(targets, process, NULL) && !process->view.is_held &&
         targets->is_counting && (targets->context.is_wide || process->is_newcomer) &&
-        (targets->has_hooks || targets->context.expects_hooks))
+        (targets->has_hooks || targets->context.expects_hooks)) {
         targets_warn(targets, "some processes ended before they could get their probes, so their "
                               "calls are not counted; `-- CMD` loses none");
+        mark_late(targets, process);
+    }
 }
 
 static void mention_new_child(struct targets *targets)
@@ -26,7 +28,7 @@ static void mention_new_child(struct targets *targets)
 }
 
 /* A running child does not wait for its probes, but is often slower than they are. */
-static void review_start(struct targets *targets, const struct traced_process *child,
+static void review_start(struct targets *targets, struct traced_process *child,
                          const struct traced_process *parent)
 {
     struct child_starts *starts = &targets->child_starts;
@@ -38,10 +40,7 @@ static void review_start(struct targets *targets, const struct traced_process *c
         if (!((struct plan *)plan)->misses_calls)
             continue;
         has_probes = true;
-        if (child->attachments && attachments_were_in_time(child->attachments, plan))
-            continue;
-        was_late = true;
-        mark_late(targets, plan);
+        was_late |= !child->attachments || !attachments_were_in_time(child->attachments, plan);
     }
     if (!has_probes)
         return;
@@ -49,6 +48,7 @@ static void review_start(struct targets *targets, const struct traced_process *c
     starts->all++;
     if (!was_late)
         return;
+    mark_late(targets, child);
     starts->delay_ns += delay_ns;
     starts->longest_delay_ns = MAX(starts->longest_delay_ns, delay_ns);
     if (!starts->late++)
@@ -119,6 +119,9 @@ static void on_exec(struct targets *targets, struct traced_process *process,
             sampler_remove_process(targets->sampler, process->target.pid);
     }
     refresh_in_time(targets, process);
+    /* The new program has rows of its own, and may keep probes that came after it began. */
+    if (process->late_ns > record->header.time_ns)
+        mark_late(targets, process);
     if (!targets->context.is_wide)
         announce_process(targets, process);
 }

@@ -3,7 +3,6 @@
 
 #include "base/clock.h"
 #include "capture/sampler.h"
-#include "gpu/shims.h"
 
 /* Most children exec sooner, which rids them of the probes that they inherited. */
 #define UNTRACED_CHILD_GRACE_NS (500 * NS_PER_MS)
@@ -91,17 +90,17 @@ void announce_process(struct targets *targets, struct traced_process *process)
                               .time_ns = monotonic_ns()});
 }
 
-/* Its first calls of a GPU API only start the runtime, since no context outlives a fork. */
-void mark_late(struct targets *targets, const struct plan *plan)
+void mark_late(struct targets *targets, struct traced_process *process)
 {
-    struct planner *planner = targets->context.attach.planner;
-
-    for (guint i = 0; i < plan->hooks->len; i++) {
-        uint32_t hook = g_array_index(plan->hooks, uint32_t, i);
-
-        if (planner_hook(planner, hook)->provider.calls != &gpu_provider)
-            planner_mark_partial(planner, hook);
-    }
+    /* In a wide scope each process has rows of its own, and this one has none. */
+    if (targets->context.is_wide && !process->is_active)
+        return;
+    activate_process(targets, process);
+    process->late_ns = monotonic_ns();
+    sink_send(&targets->context.attach.host->sink,
+              &(struct event){.type = EVENT_LATE_PROBES,
+                              .process = process->target.process,
+                              .time_ns = process->late_ns});
 }
 
 void update_probes(struct targets *targets, struct traced_process *process)
@@ -120,8 +119,7 @@ void update_probes(struct targets *targets, struct traced_process *process)
         targets_warn(targets,
                      "%s got its probes after it was loaded; its first calls may have been missed",
                      object_name(plan->object));
-        if (process->is_newcomer)
-            mark_late(targets, plan);
+        mark_late(targets, process);
     }
 }
 

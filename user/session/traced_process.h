@@ -29,6 +29,7 @@ struct traced_process {
     uint64_t held_ns;       /* in all, for the debug log */
     uint8_t logged_changes; /* the KP_CHANGE_* flags that the debug log has told of */
     uint64_t forked_ns;     /* with is_followed */
+    uint64_t late_ns;       /* until when it may have missed calls, or 0 */
     uint64_t exited_ns;
     GArray *untraced_children;  /* pid_t: may still have the probes that they inherited */
     uint64_t untraced_child_ns; /* when the first of them began */
@@ -95,8 +96,8 @@ bool refresh_process(struct targets *targets, struct traced_process *process, GE
 void inherit_mappings(struct targets *targets, struct traced_process *child,
                       const struct traced_process *parent);
 
-/* A new process may have made calls in that file before it had the probes. */
-void mark_late(struct targets *targets, const struct plan *plan);
+/* It may have made calls before it had their probes. */
+void mark_late(struct targets *targets, struct traced_process *process);
 
 void update_probes(struct targets *targets, struct traced_process *process);
 void targets_update_probes(struct targets *targets);

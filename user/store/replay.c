@@ -146,7 +146,9 @@ static void send_measurement(struct window *window, const struct event *event)
         send_period(window, *event);
     } else if ((!starts_late(window) || event->time_ns >= window->from_ns) &&
                event->time_ns <= window->to_ns) {
-        window->passed->measurements += event->type != EVENT_OVERHEAD && event->type != EVENT_LOSS;
+        window->passed->measurements += event->type != EVENT_OVERHEAD &&
+                                        event->type != EVENT_LOSS &&
+                                        event->type != EVENT_LATE_PROBES;
         sink_send(&window->next, event);
     }
 }

@@ -241,9 +241,9 @@ def test_a_service_keeps_its_series_through_a_restart(namespace):
 
 def test_markers_that_come_after_the_name_still_end_the_sampling(namespace):
     phases = build("markers/phases.c", name="server")
-    with namespace.trace("-n", "server", "--verbose=processes,probes") as tracer:
+    with namespace.trace("-n", "server", "--verbose=probes") as tracer:
         with namespace.start("server") as server:
-            tracer.wait_for("added for its name")
+            tracer.wait_for("CPU samples are")
             server.process.stdin.write(f"exec {phases}")
             server.go()
             assert server.read_line() == "ready"

@@ -104,6 +104,7 @@ void sampling_offer(struct sampling *sampling, bool has_hooks, uint64_t now_ns)
     start_timers(sampling);
     sampling->state = ON_TRIAL;
     sampling->offered_ns = now_ns;
+    log_debug(LOG_PROBES, "CPU samples are held back, in case traced work shows up");
 }
 
 void sampling_step(struct sampling *sampling, uint64_t now_ns)

@@ -10,7 +10,9 @@ from pathlib import Path
 import debug_info
 import gate
 import launch_cost
+import long_runs
 import overhead
+import page
 import per_call
 import pytorch
 import unstepped
@@ -26,6 +28,7 @@ PARTS = {
     "memory": whole_runs.memory,
     "dwarf": debug_info.run,
     "recordings": whole_runs.recordings,
+    "page": page.run,
     "budget": overhead.budget,
     "estimate": overhead.estimate,
     "request": overhead.request,
@@ -35,7 +38,12 @@ PARTS = {
     "gate": gate.run,
     "churn": whole_runs.churn,
 }
-ON_REQUEST = {"soak": whole_runs.soak, "unstepped": unstepped.run}
+ON_REQUEST = {
+    "soak": whole_runs.soak,
+    "only-slow": long_runs.only_slow,
+    "rotation": long_runs.rotation,
+    "unstepped": unstepped.run,
+}
 
 
 def main() -> None:

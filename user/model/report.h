@@ -9,6 +9,7 @@
 #include "event/shown_stacks.h"
 #include "model/stats.h"
 
+/* Recordings store these bits. */
 enum split {
     SPLIT_PROCESS = 1,
     SPLIT_THREAD = 2,
@@ -48,7 +49,8 @@ struct counter {
 
 struct memory_use {
     bool is_measured;
-    bool is_partial; /* a warning says what it misses */
+    bool is_partial;      /* a warning says what it misses */
+    double covered_share; /* only in a report; as in struct partiality */
     uint64_t allocations;
     uint64_t allocated_bytes;
     uint64_t live_bytes;
@@ -105,7 +107,7 @@ struct main_thread {
 };
 
 struct single_call {
-    uint64_t start_ns;
+    int64_t start_ns; /* below 0 if it began in an earlier part of the recording */
     uint64_t duration_ns;
     uint64_t device_ns; /* 0 if not measured */
     uint64_t bytes;
@@ -136,6 +138,15 @@ struct rates {
     double flops_per_byte;
     double share_of_peak_gbps; /* 0 to 1, of what `peak` measured on the device */
     double share_of_peak_gflops;
+    double peak_gbps; /* those peaks */
+    double peak_gflops;
+    const char *peak_device; /* NULL without them */
+};
+
+/* What dropped probes did to an operation; see model/partial.h. */
+struct partiality {
+    double covered_share;    /* the most of the run that its figures cover; NAN if they are whole */
+    bool self_holds_partial; /* it called a partial one, whose untraced calls pass for its own */
 };
 
 /* Which host time is mostly probe cost. */
@@ -190,6 +201,7 @@ struct row {
     struct origin origin;
     bool is_remainder; /* the calls that came after the limit on split rows */
 
+    struct partiality partiality;
     bool partial;
     bool had_late_probes;     /* in one of its processes, whose first calls it may lack */
     bool has_sampled_stacks;  /* its callers' shares are estimates */
@@ -291,6 +303,14 @@ struct idle_cause {
     bool may_hold_waits; /* the thread's waits were not known for all of that time */
     uint64_t total_ns;
     uint64_t steady_ns; /* the part of that in the steady state */
+    uint32_t operation; /* that `words` names, or 0 */
+    const char *step;   /* NULL if not known; see model/idle_steps.h */
+};
+
+struct idle_step {
+    const char *name; /* NULL if none stands out */
+    uint64_t steady_ns;
+    bool is_estimate;
 };
 
 /* The four add up to the time that they split. */
@@ -305,6 +325,11 @@ struct device_split {
 static inline uint64_t device_split_total_ns(const struct device_split *split)
 {
     return split->kernels_ns + split->transfers_ns + split->builds_ns + split->idle_ns;
+}
+
+static inline uint64_t device_split_idle_ns(const struct device_split *split)
+{
+    return split->builds_ns + split->idle_ns;
 }
 
 struct device_use {
@@ -324,6 +349,7 @@ struct device_use {
     uint64_t start_up_ns; /* when the steady state began */
     uint64_t steady_commands;
     char *verdict;
+    struct idle_step step; /* that kept it idle for longest in the steady state */
 };
 
 #define SMALL_TRANSFER_BYTES 65536U
@@ -349,7 +375,8 @@ struct cache {
     uint64_t misses;
     uint64_t evictions;
     bool counts_evictions;
-    double hit_rate; /* 0 to 1 */
+    double hit_rate;      /* 0 to 1 */
+    double covered_share; /* as in struct partiality */
 };
 
 /* An operation at one place among the traced operations around it. */
@@ -371,6 +398,7 @@ struct weighted_stack {
     uint32_t process; /* the first of those with its name, unless `is_by_process` */
     bool is_by_process;
     bool is_without_detail; /* calls that met a full ring */
+    bool is_summed;         /* quick calls whose stacks --only-slow did not keep */
     bool is_partial;
     bool is_estimate; /* the operation's stacks were sampled */
     uint32_t stack;
@@ -409,6 +437,17 @@ struct finding {
     const char *topic;  /* a fixed word such as "small-transfers" */
     char *text;         /* the evidence, then what to try, then the saving */
     uint64_t saving_ns; /* the most that it could save; 0 if unknown, or no matter of time */
+    const char *title;  /* the topic in plain words */
+    /* An item of the report: a row, device, idle cause, cache, thread, wait, slowest call or hot
+     * function. It may be NULL. */
+    const void *evidence;
+};
+
+/* See model/answer.h. */
+struct answer {
+    char *headline;
+    char *text;
+    const void *evidence; /* as in a finding */
 };
 
 struct passed_limit {
@@ -429,6 +468,7 @@ struct report {
     GPtrArray *rows;            /* struct row, by row_time_ns(), largest first */
     GHashTable *variant_titles; /* see report_operation_title */
     GHashTable *probe_weights;  /* see report_probe_weight */
+    GHashTable *partialities;   /* see partiality_of */
     struct summary summary;
 
     struct bandwidth bandwidth[DIRECTION_COUNT]; /* [DIRECTION_NONE] is the total */
@@ -462,12 +502,14 @@ struct report {
     uint64_t idle_ns; /* in the idle ones */
 
     struct main_thread main_thread;
+    struct answer answer;
     GArray *findings;    /* struct finding */
     GPtrArray *warnings; /* char */
     GArray *limits;      /* struct passed_limit; each has a warning too */
     struct loss_event lost;
     uint64_t lost_executions; /* that are in the sums, and have no other detail */
     bool has_unseen_work;
+    bool has_only_slow;          /* of single calls: the others were recorded as sums */
     bool has_partial_commands;   /* a kernel or a transfer is among the partial operations */
     uint64_t dropped_operations; /* the partial ones */
     double overhead; /* 0 to 1: the estimated share of the targets' CPU time that probes took */
@@ -533,7 +575,7 @@ void list_count(GString *list, const char *separator, uint64_t count, const char
 /* RFC 3339, in UTC. */
 char *report_timestamp(const struct report *report);
 /* The same to the microsecond, for a time since the start of tracing. */
-char *report_time_of_day(const struct report *report, uint64_t since_start_ns);
+char *report_time_of_day(const struct report *report, int64_t since_start_ns);
 /* "device" or "runtime". */
 const char *time_source_name(enum time_source source);
 

@@ -32,8 +32,8 @@ static uint32_t shown(const struct report *report, uint32_t stack, uint32_t oper
 static struct key key_of(const struct weighted_stack *stack)
 {
     bool is_wait = stack->blocked_ns || stack->runnable_ns;
-    uint32_t kind =
-        stack->is_by_process | stack->is_without_detail << 1 | is_wait << 2 | stack->reason << 3;
+    uint32_t kind = stack->is_by_process | stack->is_without_detail << 1 | is_wait << 2 |
+                    stack->is_summed << 3 | stack->reason << 4;
 
     return (struct key){
         {stack->operation, stack->process, stack->stack, stack->parent, stack->tid, kind}};
@@ -50,6 +50,25 @@ static void add_weights(struct weighted_stack *sum, const struct weighted_stack 
     sum->cpu_ns += stack->cpu_ns;
     sum->blocked_ns += stack->blocked_ns;
     sum->runnable_ns += stack->runnable_ns;
+}
+
+uint32_t *report_shown_indexes(const struct report *report)
+{
+    struct keyed_table table = joined_table();
+    uint32_t *indexes = g_new(uint32_t, report->exact_stacks->len);
+
+    for (guint i = 0; i < report->exact_stacks->len; i++) {
+        struct weighted_stack stack = g_array_index(report->exact_stacks, struct weighted_stack, i);
+
+        stack.stack = shown(report, stack.stack, stack.operation);
+        struct key key = key_of(&stack);
+        struct joined *joined = keyed_table_get_always(&table, &key);
+
+        joined->number = joined->number ?: table.entries->len;
+        indexes[i] = joined->number - 1;
+    }
+    keyed_table_clear(&table);
+    return indexes;
 }
 
 static void show_weights(struct report *report)

@@ -25,6 +25,7 @@ struct session_options {
     uint64_t duration_ns; /* or 0 */
     unsigned sampling_hz; /* 0: only if there is nothing else to trace, at a rate that adapts */
     bool wall;            /* or else only with samples that nobody asked for */
+    uint64_t tags_kept_above_ns; /* see tag_sets_new */
     struct progress_listener listener;
 };
 
@@ -52,6 +53,9 @@ uint64_t session_deadline_ns(const struct session *session);
 
 /* The duration is up, or the processes given by id or the command have exited. */
 bool session_is_over(const struct session *session);
+
+/* Whether CPU samples are being taken and sent. */
+bool session_is_sampling(const struct session *session);
 
 /* Removes the probes and sends the last events. */
 void session_stop(struct session *session);

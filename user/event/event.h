@@ -50,7 +50,8 @@ enum event_trait {
     X(EVENT_PERIOD, 25, TRAIT_MEASUREMENT | TRAIT_BY_STACK)                                        \
     X(EVENT_INTERVAL, 26, TRAIT_LASTS)                                                             \
     X(EVENT_SUMS, 27, TRAIT_MEASUREMENT | TRAIT_NEEDS_OPERATION)                                   \
-    X(EVENT_EXPLANATION, 28, TRAIT_MEASUREMENT | TRAIT_NEEDS_OPERATION | TRAIT_HAS_START)
+    X(EVENT_EXPLANATION, 28, TRAIT_MEASUREMENT | TRAIT_NEEDS_OPERATION | TRAIT_HAS_START)          \
+    X(EVENT_LATE_PROBES, 29, TRAIT_MEASUREMENT | TRAIT_NEEDS_PROCESS) /* it ran before them */
 enum event_type {
     EVENT_TYPES(ENUM_VALUE)
 };

@@ -9,6 +9,8 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#define CHILDREN_READS 8
+
 bool procfs_resolve(pid_t id, pid_t *pid, GError **error)
 {
     g_autofree char *status = process_status_text(id);
@@ -38,14 +40,35 @@ pid_t procfs_parent(pid_t pid)
     return (pid_t)status_integer(status, "PPid");
 }
 
+/* The kernel can skip a child if another exits during the read, so it is read until it holds still.
+ */
+static char *list_children(pid_t pid, pid_t thread)
+{
+    g_autofree char *name = g_strdup_printf("task/%d/children", thread);
+    char *list = process_file(pid, name);
+
+    for (int reads = 1; list && *list && reads < CHILDREN_READS; reads++) {
+        g_autofree char *earlier = list;
+
+        list = process_file(pid, name);
+        if (g_strcmp0(list, earlier) == 0)
+            break;
+    }
+    return list;
+}
+
+bool procfs_lists_children(void)
+{
+    return g_file_test("/proc/thread-self/children", G_FILE_TEST_EXISTS);
+}
+
 GArray *procfs_children(pid_t pid)
 {
     g_autoptr(GArray) threads = process_threads(pid);
     GArray *children = g_array_new(FALSE, FALSE, sizeof(pid_t));
 
     for (const pid_t *thread = (pid_t *)threads->data; *thread; thread++) {
-        g_autofree char *name = g_strdup_printf("task/%d/children", *thread);
-        g_autofree char *list = process_file(pid, name);
+        g_autofree char *list = list_children(pid, *thread);
         char *next = list;
 
         for (pid_t child; list && (child = (pid_t)strtol(next, &next, 10));)

@@ -16,6 +16,8 @@ pid_t procfs_parent(pid_t pid);
 
 /* Those (pid_t) that still run a program, without the tool itself. */
 GArray *procfs_children(pid_t pid);
+/* If not, that finds none. */
+bool procfs_lists_children(void);
 
 /* `tid` is stopped as it exits. Returns a thread that outlives it; 0 if the process ends too. */
 pid_t procfs_surviving_thread(pid_t pid, pid_t tid);

@@ -177,6 +177,10 @@ static void add_by_name(const struct chosen *chosen, struct targets *targets, GA
 /* BPF knows each parent before its children are listed, so none is born unseen in between. */
 static void add_descendants(const struct chosen *chosen, struct targets *targets, GArray *added)
 {
+    if (!procfs_lists_children())
+        host_warn(chosen->host,
+                  "this kernel lacks CONFIG_PROC_CHILDREN, so --children finds only those that "
+                  "begin from now on; give the others by -p, -n or --cgroup");
     for (guint i = 0; i < added->len; i++) {
         g_autoptr(GArray) children = procfs_children(pid_at(added, i));
 

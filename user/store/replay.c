@@ -171,7 +171,9 @@ static void send_measurement(struct window *window, const struct event *event)
     } else if (event->type == EVENT_PERIOD) {
         send_period(window, *event);
     } else if (is_inside(window, event->time_ns)) {
-        window->passed->measurements += event->type != EVENT_OVERHEAD && event->type != EVENT_LOSS;
+        window->passed->measurements += event->type != EVENT_OVERHEAD &&
+                                        event->type != EVENT_LOSS &&
+                                        event->type != EVENT_LATE_PROBES;
         if (event_has_trait(event, TRAIT_HAS_START))
             window->earliest_ns = MIN(window->earliest_ns, event->time_ns);
         sink_send(&window->next, event);

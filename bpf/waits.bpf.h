@@ -94,7 +94,7 @@ static __always_inline __u64 stack_of_wait(struct thread_clock *clock, struct kp
         clock->stacks_paid_ns = clock->left_ns;
     /* A debt from a long interval would leave new places without a stack for seconds after it. */
     if (clock->stacks_paid_ns - clock->left_ns > interval_ns * (2 * STACK_BURST + 1))
-        clock->stacks_paid_ns = clock->left_ns + interval_ns * (2 * STACK_BURST + 1);
+        clock->stacks_paid_ns = clock->left_ns + interval_ns * 2 * STACK_BURST;
     if (tracing != KP_RUNNING || clock->left_ns < rests_until_ns ||
         clock->stacks_paid_ns - clock->left_ns >
             interval_ns * (stack ? STACK_BURST : 2 * STACK_BURST)) {

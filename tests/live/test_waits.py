@@ -237,6 +237,13 @@ def test_a_flood_of_waits_keeps_its_count_and_says_that_stacks_are_sampled():
     assert not rest["sampled_stacks"] and rest["total_ns"] > 0.95 * 50e6
 
 
+def test_a_new_place_gets_a_stack_soon_after_a_burst_of_waits():
+    """The budget is so small that the burst leaves the thread's ration overdrawn for 1.6 s."""
+    report = trace_attached(["--wall", "--max-overhead", 0.001], threads("burst"))
+    (rest,) = waits_in(report, "rest")
+    assert not rest["sampled_stacks"] and rest["total_ns"] > 0.95 * 50e6
+
+
 def test_threads_that_switch_often_are_sampled_by_the_cpus_timers():
     """On one CPU, since a timer that falls into a switch to idleness fires only after it."""
     pinned = ["taskset", "-c", min(os.sched_getaffinity(0))]

@@ -82,8 +82,19 @@ static void each_kind_of_run_has_its_answer(G_GNUC_UNUSED void **state)
     enqueue(scene, named(scene, KIND_KERNEL, "untimed"), 0, (struct work){0}, 0);
     assert_answer(scene, "Kernels were counted, but not timed on the device", "/operations/1");
     launch(scene, "timed", 80 * MS);
-    assert_answer(scene, "timed has the most device time", "/operations/0");
+    assert_answer(scene, "Of the timed commands, timed has the most device time", "/operations/0");
     assert_contains(scene->report->answer.text, "not known, since some commands have no device");
+}
+
+static void sums_of_device_times_are_device_times(G_GNUC_UNUSED void **state)
+{
+    g_autoptr(Scene) scene = scene_new();
+    uint32_t kernel = named(scene, KIND_KERNEL, "k");
+
+    enqueue(scene, kernel, 0, (struct work){0}, 0);
+    send(scene, (struct event){EVENT_DEVICE_TOTAL, .operation = kernel,
+                               .device_total = {1, MS, MS, MS, 0, 0, scene->queue, SOURCE_DEVICE}});
+    assert_answer(scene, "Of the timed commands, k has the most device time", "/operations/0");
 }
 
 static void drop(struct scene *scene, uint32_t operation)
@@ -156,6 +167,7 @@ int main(void)
         cmocka_unit_test(causes_in_one_step_are_told_as_one),
         cmocka_unit_test(code_that_merely_follows_a_gap_is_no_step),
         cmocka_unit_test(each_kind_of_run_has_its_answer),
+        cmocka_unit_test(sums_of_device_times_are_device_times),
         cmocka_unit_test(a_dropped_child_marks_its_parent_and_the_sums),
         cmocka_unit_test(a_turn_covers_only_its_calls_and_no_pause),
         cmocka_unit_test(a_dropped_api_leaves_its_memory_and_bandwidth_partial),

@@ -118,11 +118,13 @@ static void answer_by_device_time(const struct report *report, GString *headline
     const struct device_use *device = busiest_device(report);
     const struct row *row = largest_row(report, command_time);
 
-    if (!device || !row)
+    if (!row)
         return;
-    g_string_printf(headline, "%s has the most device time", row->title);
-    advise(advice, "What bounds the device is not known%s%s.", device->gap ? ", since " : "",
-           device->gap ?: "");
+    g_string_printf(headline, "Of the timed commands, %s has the most device time", row->title);
+    advise(advice, "What bounds the device is not known");
+    if (device && device->gap)
+        advise(advice, ", since %s", device->gap);
+    advise(advice, ".");
     advise_largest_command(advice, report, row);
 }
 

@@ -2,10 +2,12 @@
 
 import math
 import re
+import struct
 from contextlib import contextmanager
 
 import pytest
 from browser import Browser
+from flame_page import point_at
 from harness import FIXTURES, PYTHON, Target, Tracer, build, run, trace_attached, trace_command
 from opencl_support import on_runtime, program, runtime_double
 from page_tables import table
@@ -21,6 +23,12 @@ LONG_NAMES = [
     KERNEL % "BinaryFunctor<float, float, at::native::binary_internal::DivFunctor<float> >",
     "sm80_xmma_fprop_implicit_gemm_f16f16_f16f32_f32_nhwckrsc_nhwc_tilesize128x128x32_stage4_cudnn",
 ]
+# What the canvases of a section write when they are painted again.
+WRITTEN = """const pen = CanvasRenderingContext2D.prototype, { fillText } = pen, texts = [];
+pen.fillText = (text) => texts.push(text);
+eval(arguments[0]);
+pen.fillText = fillText;
+return texts"""
 IS_IN_VIEW = """const box = document.querySelector(arguments[0]).getBoundingClientRect();
 const there = document.elementFromPoint(box.left + box.width / 2, box.top + box.height / 2);
 return document.querySelector(arguments[0]).contains(there)"""
@@ -34,7 +42,8 @@ def browser():
 
 def page_of(folders, options, command, **target_options):
     page = folders.mktemp("page") / "run.html"
-    report = trace_attached([*options, "-o", page], command, **target_options)
+    outputs = ["-o", page, "-o", page.with_suffix(".kprof")]
+    report = trace_attached([*options, *outputs], command, **target_options)
     report.page = page
     return report
 
@@ -53,7 +62,8 @@ def long_names(tmp_path_factory):
 def dropped(tmp_path_factory):
     page = tmp_path_factory.mktemp("page") / "run.html"
     with Target(build("pictures/hot_child.c")) as target:
-        with Tracer("-p", target.pid, "-f", "step_*", "--heap", "-o", page) as tracer:
+        outputs = ["-o", page, "-o", page.with_suffix(".kprof")]
+        with Tracer("-p", target.pid, "-f", "step_*", "--heap", *outputs) as tracer:
             target.go()
             tracer.wait_for("dropped the probes")
             target.finish()
@@ -85,6 +95,9 @@ def test_the_step_that_starves_the_device_comes_first(browser, pipeline):
     at_work = idle_ns / (idle_ns + steady["kernels_ns"] + steady["transfers_ns"])
     assert browser.one("#answer h2").text.startswith("Bound by the host")
     assert "idle in load" in browser.texts("#answer .split i")
+    tip = browser.with_text("#answer .split i", "idle in load").get_dom_attribute("title")
+    guesses = [c["steady_ns"] for c in device["idle"] if c["step"] == "load" and c["estimated"]]
+    assert any(guesses) and tip.endswith(", estimated")
     assert browser.execute_script(IS_IN_VIEW, "#answer .split")
     assert {cause["step"] for cause in device["idle"] if cause.get("reason") == "sleep"} == {"load"}
 
@@ -106,6 +119,32 @@ def test_each_finding_leads_to_its_evidence(browser, pipeline):
     assert browser.one("#starving .found td").get_dom_attribute("title") == cause["cause"]
     assert browser.execute_script(IS_IN_VIEW, "#starving .found td")
     assert all(frame in browser.one("#starving .details").text for frame in cause["stack"])
+
+
+def test_the_answer_leads_into_the_timeline(browser, pipeline):
+    browser.open(pipeline.page)
+    browser.with_text("#answer > .evidence a", "The longest gap").click()
+    browser.settle()
+    assert browser.execute_script(IS_IN_VIEW, "#timeline canvas")
+    assert "Idle for" in browser.texts(".timeline-details")[0]
+    gap = "const [{ start, end }] = timeline.longestGaps(); return [start, end]"
+    start, end = browser.execute_script(gap)
+    first, last = browser.execute_script("return [timeline.from, timeline.to]")
+    assert first <= start < end <= last < first + 3 * (end - start) and end - start >= 30e6
+
+    follow = """evidenceLinks(DATA.report, arguments[0]).lastChild.click();
+        return [timeline.from, timeline.to, timeline.details.textContent]"""
+    call = pipeline["slowest_calls"][0]
+    length = call["duration_ns"] or call["device_ns"]
+    first, last, details = browser.execute_script(follow, "/slowest_calls/0")
+    assert first <= call["start_ns"] <= last - length and last - first < 3 * length
+    assert call["name"] in details
+
+    (device,) = pipeline["devices"]
+    at = [cause["steady_ns"] for cause in device["idle"]].index(0)
+    first, last, _ = browser.execute_script(follow, f"/devices/0/idle/{at}")
+    assert first == 0 and last >= device["steady"]["start_ns"]
+    assert browser.complaints() == []
 
 
 def test_a_python_program_has_python_callers_and_tables(browser, pipeline):
@@ -178,6 +217,71 @@ def test_long_names_can_be_told_apart_and_leave_room(browser, long_names):
     assert LONG_NAMES[3] in browser.texts("#operations dd")
 
 
+def test_boxes_have_short_names_and_tooltips_whole_ones(browser, long_names):
+    browser.open(long_names.page)
+    paint_slice = """const { start, end } = timeline.run.slices.find(
+        (slice) => timeline.words.title(slice).includes("DivFunctor"));
+        timeline.look(start, end);
+        new TimelinePicture(timeline).paint()"""
+    short = table(browser, "operations")[LONG_NAMES[3]]["Name"]
+    assert short in browser.execute_script(WRITTEN, paint_slice)
+
+    with window_of(browser, 640):
+        browser.one("#flame input[type=search]").send_keys("binary_internal::div", Keys.ENTER)
+        texts = browser.execute_script(WRITTEN, "timeline.graph.draw()")
+        assert texts[-1] == short
+        assert point_at(browser, 0.5, len(texts) - 1)[0] == LONG_NAMES[3]
+    narrow = browser.execute_script("return arguments[0].map((n) => squeezed(n, 110))", LONG_NAMES)
+    assert narrow[2:4] == ["vect…MulFunctor", "vect…DivFunctor"] and len(set(narrow)) == 5
+
+
+def test_short_names_keep_what_tells_and_leave_other_text_alone(browser, long_names):
+    query = "SELECT id, price::numeric FROM products WHERE category = 7 ORDER BY price LIMIT 20"
+    method = "torch::autograd::generated::details::%s::apply_with_saved_variables"
+    in_lambda = "at::native::(anonymous namespace)::launch_vectorized(int) const::{lambda()#1}::"
+    expected = {
+        query: query,
+        method % "AddBackward0": "AddBackward0::apply_with_saved_variables",
+        method % "MulBackward0"
+        + " [variant 2]": "MulBackward0::apply_with_saved_variables [variant 2]",
+        in_lambda + "operator()": "launch_vectorized::{lambda#1}::operator(int)()()",
+    }
+    many = [KERNEL % f"Functor{number}<float>" for number in range(20_000)]
+    browser.open(long_names.page)
+    script = "learnNames(arguments[0]); return arguments[0].map((name) => shortened(`in ${name}.`))"
+    found = browser.execute_script(script, [*expected, *many])
+    assert found[: len(expected)] == [f"in {short}." for short in expected.values()]
+    assert all(f"Functor{n}…" in text for n, text in enumerate(found[len(expected) :]))
+
+
+def compared_with_itself(report, folder):
+    recording = report.page.with_suffix(".kprof")
+    assert run("diff", recording, recording, "-o", folder / "diff.html").returncode == 0
+    return folder / "diff.html"
+
+
+def test_a_comparison_has_short_names_beside_its_figures(browser, long_names, tmp_path):
+    with window_of(browser, 640):
+        browser.open(compared_with_itself(long_names, tmp_path))
+        shown = table(browser, "host-time")[LONG_NAMES[3]]["Name"]
+        assert "DivFunctor" in shown and "at::" not in shown
+        assert overflow(browser, "html") <= 0 < overflow(browser, "#host-time .scroller")
+        browser.one("#host-time input").send_keys("binary_internal::div")
+        assert list(table(browser, "host-time")) == [LONG_NAMES[3]]
+        browser.one("#host-time input").send_keys(Keys.ESCAPE, "quick")
+        scroll = "arguments[0].scrollIntoView({block: 'center'}); arguments[0].scrollLeft = 1e4"
+        browser.execute_script(scroll, browser.one("#host-time .scroller"))
+        assert browser.execute_script(IS_IN_VIEW, "#host-time td")
+        assert browser.execute_script(IS_IN_VIEW, "#host-time td:last-child")
+    assert browser.complaints() == []
+
+
+def test_a_comparisons_notes_have_room_beside_short_names(browser, dropped, tmp_path):
+    with window_of(browser, 640):
+        browser.open(compared_with_itself(dropped, tmp_path))
+        assert browser.one("#host-time .note").size["width"] >= 200
+
+
 def test_names_stay_beside_their_figures_in_a_narrow_window(browser, long_names):
     with window_of(browser, 640):
         browser.open(long_names.page)
@@ -188,13 +292,28 @@ def test_names_stay_beside_their_figures_in_a_narrow_window(browser, long_names)
         assert browser.execute_script(IS_IN_VIEW, "#operations td")
 
 
+def save_peaks(path, device, *rates):
+    """As `peak` would, but at once: a GVariant of the type in user/peak/saved.c."""
+
+    def padded(text):
+        return text.ljust(len(text) // 8 * 8 + 8, b"\0")
+
+    tag, name = b"kprof-bpf peaks 1", device.encode()
+    entry = padded(name) + struct.pack("4dB", *rates, len(name) + 1)
+    path.write_bytes(padded(tag) + entry + bytes([len(entry), len(tag) + 1]))
+
+
 def test_a_point_lies_where_its_figures_say_under_the_roofs(browser, tmp_path):
-    formulas = ["--flops", "bump=3*items", "--read-bytes", "bump=4*items"]
-    environment = on_runtime(POCL_MEMORY_LIMIT="1", KPROF_PEAKS=str(tmp_path / "peaks"))
-    assert run("peak", "--warmup", 0, "--iterations", 1, env=environment).returncode == 0
-    # A shim names the device at once, however soon the program ends.
-    options = [*formulas, "-o", tmp_path / "run.html"]
-    row = trace_command(options, [program("plain_loop")], input="\n", env=environment).row("bump")
+    """Under a shim: -p cannot name the device, or find its peaks, once the program has ended."""
+    options = ["--flops", "bump=3*items", "--read-bytes", "bump=4*items"]
+    options += ["-o", tmp_path / "run.html"]
+    environment = on_runtime(KPROF_PEAKS=str(tmp_path / "peaks"))
+
+    def trace():
+        return trace_command(options, [program("plain_loop")], input="\n", env=environment)
+
+    save_peaks(tmp_path / "peaks", trace()["devices"][0]["name"], 1, 2, 50, 400)
+    row = trace().row("bump")
     browser.open(tmp_path / "run.html")
     numbers = r"-?[\d.]+"
     x, y = map(float, re.findall(numbers, browser.one(".point").get_dom_attribute("transform")))
@@ -204,9 +323,10 @@ def test_a_point_lies_where_its_figures_say_under_the_roofs(browser, tmp_path):
     lower, upper, *_ = (float(re.findall(numbers, rule)[1]) for rule in rules if "H" in rule)
     compute = 10 ** ((y1 - y) / (lower - upper))
     memory = 10 ** ((y0 + (x - x0) * (y1 - y0) / (x1 - x0) - y) / (lower - upper))
-    assert (compute, memory) == pytest.approx(
-        (row["share_of_peak_gflops"], row["share_of_peak_gbps"]), rel=1e-3
-    )
+    shares = (row["share_of_peak_gflops"], row["share_of_peak_gbps"])
+    assert (compute, memory) == pytest.approx(shares, rel=1e-3)
+    assert shares == pytest.approx((row["gflops"] / 400, row["gbps"] / 50), rel=1e-3)
+    assert browser.texts(".peak") == ["50.0 GB/s", "400 GFLOP/s"]
     assert browser.complaints() == []
 
 

@@ -5,6 +5,7 @@ const MOST_LISTED = 10;
 
 const tableId = ({ headings }) => headings[0].toLowerCase().replace(/\W+/g, "-");
 const counted = (count, noun) => `${show.count(count)} ${noun}${count === 1 ? "" : "s"}`;
+const briefly = (tag, text, more) => element(tag, { title: text, ...more }, shortened(text));
 
 function listOf(title, items) {
   const entries = items.slice(0, MOST_LISTED).map((item) => element("li", {}, item));
@@ -40,7 +41,7 @@ function changesOf(tables, verdict) {
     table.lines
       .filter((line) => line.verdict === verdict && line.reason)
       .slice(0, MOST_NAMED)
-      .map(({ reason }) => element("a", { href: `#${tableId(table)}` }, reason)),
+      .map(({ reason }) => briefly("a", reason, { href: `#${tableId(table)}` })),
   );
 }
 
@@ -48,8 +49,8 @@ function outcomeSection(data) {
   const headline =
     data.fail_above_percent == null ? plainHeadline(data.tables) : gateHeadline(data);
   const lists = [
-    listOf("Regressions", data.regressions),
-    listOf("Unchecked", data.unchecked),
+    listOf("Regressions", data.regressions.map((text) => briefly("span", text))),
+    listOf("Unchecked", data.unchecked.map((text) => briefly("span", text))),
     listOf("Slower", changesOf(data.tables, "slower")),
     listOf("Faster", changesOf(data.tables, "faster")),
   ];
@@ -60,7 +61,8 @@ function comparedColumn(title, at, isLast) {
   const isWords = at === 0 || isLast;
   const value = ({ texts, numbers }) =>
     texts[at] ? (isWords ? texts[at] : (numbers[at] ?? Infinity)) : null;
-  const name = (text, { note }) => [text, note && element("span", { class: "note" }, note)];
+  const remark = (note) => note && element("span", { class: "note" }, note);
+  const name = (text, { note }) => [shortened(text ?? ""), remark(note)];
   const verdict = (text, line) => element("span", { class: line.verdict }, text ?? "–");
   const format = !at ? name : isLast ? verdict : (_, { texts }) => texts[at] || "–";
   return column(at ? title : "Name", value, format, isWords);
@@ -73,15 +75,17 @@ function comparedSection(table, legendText) {
     comparedColumn(title, at, at === headings.length - 1),
   );
   const rows = new Table(columns, table.lines, { firstRows: 10 });
-  const filter = (text) => rows.filter(({ texts }) => texts[0].toLowerCase().includes(text));
-  const tools = table.lines.length > 1 && searchBox("Filter by name", filter);
+  const bothNames = ({ texts: [name] }) => `${name} ${shortened(name)}`;
+  const tools = table.lines.length > 1 && rows.filterBox("Filter by name", bothNames);
   return section(tableId(table), headings[0], tools, rows.node, hint(legendText));
 }
 
 function buildComparison(data) {
   const { flame, flame_gap, warnings } = data;
+  const names = data.tables.flatMap(({ lines }) => lines.map(({ texts }) => texts[0]));
+  learnNames(names.concat(flame.names));
   const graph = flame.weights.length && new FlameGraph(flame, data.duration_ns, data.flame_note);
-  const notes = [...warnings, flame_gap].filter(Boolean).map((text) => element("li", {}, text));
+  const notes = [...warnings, flame_gap].filter(Boolean).map((text) => briefly("li", text));
   const sections = [
     notes.length && section("warnings", "Warnings", null, element("ul", {}, notes)),
     graph?.node,

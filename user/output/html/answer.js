@@ -12,15 +12,19 @@ const pointedAt = (report, pointer) =>
     .slice(1)
     .reduce((part, key) => part[key], report);
 
-// What the timeline can show of an item: a call, or for a device and its causes, an idle gap.
+// What the timeline can show of an item: a call, or for a device and its causes, idle time.
 function timelineLink(item, { devices, slowest_calls }) {
   if (!document.getElementById("timeline")) return null;
   if (slowest_calls.includes(item)) {
     const end_ns = item.start_ns + (item.duration_ns ?? item.device_ns);
     return link("timeline", "Timeline", () => timeline.show(item.start_ns, end_ns));
   }
-  const isOfIdleTime = devices.some((device) => device === item || device.idle?.includes(item));
-  return isOfIdleTime && link("timeline", "The longest gap", () => timeline.showLongestGap());
+  const device = devices.find((one) => one === item || one.idle?.includes(item));
+  if (!device) return null;
+  // The longest gap lies between two commands, and so tells nothing of a slow start.
+  if (item !== device && !item.steady_ns)
+    return link("timeline", "The start-up", () => timeline.show(0, device.steady.start_ns));
+  return link("timeline", "The longest gap", () => timeline.showLongestGap());
 }
 
 function evidenceLinks(report, pointer) {
@@ -45,7 +49,8 @@ function splitBar(title, device, split, figure, colors) {
   const all_ns = split.kernels_ns + split.transfers_ns + idle_ns;
   const steps = idleSteps(device, figure, all_ns).map(([step, ns]) => {
     if (!colors.has(step)) colors.set(step, STEP_COLORS[colors.size % STEP_COLORS.length]);
-    return [`idle in ${shortened(step)}`, ns, colors.get(step)];
+    const isEstimate = device.idle.some((one) => one.step === step && one[figure] && one.estimated);
+    return [`idle in ${shortened(step)}`, ns, colors.get(step), isEstimate];
   });
   const rest_ns = split.other_idle_ns - sum(steps.map(([, ns]) => ns));
   const parts = [
@@ -55,9 +60,10 @@ function splitBar(title, device, split, figure, colors) {
     ["builds", split.builds_ns, "var(--builds)"],
     [steps.length || split.builds_ns ? "other idle time" : "idle", rest_ns, "var(--rest)"],
   ];
-  const piece = ([name, ns, color]) => {
+  const piece = ([name, ns, color, isEstimate]) => {
     const style = `width: ${(100 * ns) / all_ns}%; background: ${color}`;
-    return element("i", { style, title: `${name}: ${show.time(ns)}` }, element("span", {}, name));
+    const title = `${name}: ${show.time(ns)}${isEstimate ? ", estimated" : ""}`;
+    return element("i", { style, title }, element("span", {}, name));
   };
   return [
     element("span", { class: "faint" }, `${title}, ${show.time(all_ns)}`),

@@ -21,6 +21,9 @@ static const char *const common_scripts[] = {
 #include "output/html/widgets.js.inc"
     },
     (const char[]){
+#include "output/html/names.js.inc"
+    },
+    (const char[]){
 #include "output/html/flame_tree.js.inc"
     },
     (const char[]){

@@ -169,11 +169,13 @@ class FlameCanvas {
     pen.lineWidth = 2;
     if (box === this.selected) pen.strokeRect(x + 1, y + 1, Math.max(inner - 2, 1), ROW_HEIGHT - 3);
     if (width < NARROWEST_TEXT) return;
-    pen.fillText(shorten(pen, this.owner.name(box), width - 9), x + 4, y + ROW_HEIGHT / 2 + 3.5);
+    pen.fillText(fitted(pen, this.owner.name(box), width - 9), x + 4, y + ROW_HEIGHT / 2 + 3.5);
   }
 }
 
-function shorten(pen, text, room) {
+function fitted(pen, name, room) {
+  if (pen.measureText(name).width <= room) return name;
+  const text = squeezed(name, room);
   const whole = pen.measureText(text).width;
   if (whole <= room) return text;
   let kept = Math.floor((text.length * room) / whole);

@@ -22,9 +22,6 @@ static const char *const scripts[] = {
 #include "output/html/charts.js.inc"
     },
     (const char[]){
-#include "output/html/names.js.inc"
-    },
-    (const char[]){
 #include "output/html/answer.js.inc"
     },
     (const char[]){

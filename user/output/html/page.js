@@ -110,7 +110,7 @@ function summarySection({ report: { summary, processes, operations }, slow_ns })
 }
 
 // Gives the report's items what html.c has written beside them.
-function completeReport({ report, ...extras }) {
+function completeReport({ report, flame, ...extras }) {
   const place = (items, places) => items?.forEach((item, i) => (item.place = places[i]));
   report.operations.forEach((row, i) => Object.assign(row, extras.row_extras[i]));
   report.waits?.forEach((wait, i) => Object.assign(wait, extras.wait_extras[i]));
@@ -118,7 +118,8 @@ function completeReport({ report, ...extras }) {
   place(report.recent_calls, extras.recent_places);
   report.devices.forEach(({ idle }, i) => place(idle, extras.cause_places[i]));
   const { functions = [], by_total = [] } = report.cpu ?? {};
-  learnNames([...report.operations, ...functions, ...by_total].map(({ name }) => name));
+  const names = [...report.operations, ...functions, ...by_total].map(({ name }) => name);
+  learnNames(names.concat(flame.names));
 }
 
 function buildPage(data) {

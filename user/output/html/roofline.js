@@ -96,7 +96,10 @@ function roofNotes(rows) {
   const [first] = rows;
   if (!first.device) return "It has no roofs: “kprof-bpf peak” measures devices, not host code.";
   if (!hasRoofs(first))
-    return "It has no roofs: run “kprof-bpf peak” first. A row must also keep to one device.";
+    return (
+      "It has no roofs: “kprof-bpf peak” had not measured the device, the device's name is not " +
+      "known, or these rows ran on several."
+    );
   const notes = [
     "The roofs are what “kprof-bpf peak” measured:",
     `${show.number(first.peak_gbps)} GB/s and ${show.number(first.peak_gflops)} GFLOP/s in FP32.`,

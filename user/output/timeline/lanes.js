@@ -85,7 +85,7 @@ class TimelinePen {
   label(words, span, y, height, color = TimelinePalette.TEXT) {
     const x = Math.max(this.x(span.start), this.left);
     const room = Math.min(this.x(span.end), this.left + this.width) - x - 8;
-    if (room > 18) this.text(words(span), x + 4, y + height / 2 + 4, room, color);
+    if (room > 18) this.text(squeezed(words(span), room), x + 4, y + height / 2 + 4, room, color);
   }
 
   // Those under a pixel share a column, which is the stronger the more of it they fill.

@@ -108,7 +108,7 @@ class Timeline {
       ["Kept whole", run.stretches.all, (one) => `${at(one)} · ${[...one.whys].join(", ")}`],
     ];
     return lists.flatMap(([group, spans, title]) =>
-      spans.map((span) => ({ group, span, title: title(span).slice(0, 90) })),
+      spans.map((span) => ({ group, span, title: shortened(title(span)).slice(0, 90) })),
     );
   }
 

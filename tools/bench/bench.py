@@ -10,6 +10,7 @@ from pathlib import Path
 import debug_info
 import gate
 import launch_cost
+import long_runs
 import overhead
 import page
 import per_call
@@ -37,7 +38,12 @@ PARTS = {
     "gate": gate.run,
     "churn": whole_runs.churn,
 }
-ON_REQUEST = {"soak": whole_runs.soak, "unstepped": unstepped.run}
+ON_REQUEST = {
+    "soak": whole_runs.soak,
+    "only-slow": long_runs.only_slow,
+    "rotation": long_runs.rotation,
+    "unstepped": unstepped.run,
+}
 
 
 def main() -> None:

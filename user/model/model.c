@@ -32,7 +32,7 @@ struct model {
     struct model_options options;
     struct measurements *measurements;
     struct memory memory;
-    struct timeline *timeline; /* NULL unless a page needs it */
+    struct timeline *timeline;                   /* NULL unless a page needs it */
     uint64_t memory_seen_ns[MEMORY_SPACE_COUNT]; /* the last change, on the run clock's axis */
 
     struct run_clock clock;
@@ -152,6 +152,7 @@ static void reset(struct model *model, const struct event *event)
 
     model->measurements = measurements_new(model->catalog, &model->options, &model->clock);
     rows_inherit_live_heap(&model->measurements->rows, &old->rows);
+    model->measurements->only_slow = old->only_slow;
     measurements_free(old);
     if (model->timeline) {
         timeline_clear(model->timeline);
@@ -293,6 +294,8 @@ static void accept_with_timeline(void *self, const struct event *event)
     }
     if (event->type == EVENT_DEVICE)
         counted.device = devices_index_of(&measurements->devices, event->device.queue);
+    if (event->type == EVENT_SUMS && event->sums.source)
+        counted.device = devices_index_of(&measurements->devices, event->sums.total.queue);
     timeline_add(model->timeline, event, &counted);
 }
 

@@ -230,21 +230,21 @@ int BPF_PROG(wall_on_fork, struct task_struct *parent, struct task_struct *child
     return 0;
 }
 
-/* A thread other than the main one takes that one's id, or the new program is not traced. */
+/* A thread other than the main one takes that one's id. With -n, an exec begins or ends tracing. */
 SEC("tp_btf/sched_process_exec")
 int BPF_PROG(wall_on_exec, struct task_struct *task, int old_pid)
 {
     struct thread_clock *clock = clock_of(task);
 
     (void)ctx;
-    if (!clock)
-        return 0;
-    __u32 pid = ids_of(task).pid;
+    if (clock) {
+        __u32 pid = ids_of(task).pid;
 
-    if (old_pid != task->pid || !bpf_map_lookup_elem(&processes, &pid)) {
+        if (old_pid == task->pid && bpf_map_lookup_elem(&processes, &pid))
+            return 0;
         stop_watching(clock, task);
-        start_watching(task, THREAD_RUNNING);
     }
+    start_watching(task, THREAD_RUNNING);
     return 0;
 }
 

@@ -210,6 +210,23 @@ def test_a_name_comes_by_exec_or_prctl_and_goes_by_exec(namespace):
     assert names(report) == ["server", "server"]
 
 
+def test_waits_are_followed_from_the_exec_that_gives_the_name(namespace):
+    """The tool is stopped meanwhile, so that none of its visits takes the thread up."""
+    with namespace.trace("-n", "server", "--wall") as tracer:
+        tool = only_child(tracer.pid)
+        os.kill(tool, signal.SIGSTOP)
+        # nsenter stops when its child has.
+        wait_until(lambda: state(tracer.pid) == "T", "the stop")
+        with namespace.start("server") as server:
+            for _ in range(20):
+                wait_until(lambda: state(only_child(server.pid)) == "S", "its read")
+                server.tell("who")
+            for pid in (tool, tracer.pid):
+                os.kill(pid, signal.SIGCONT)
+            report = stop(tracer)
+    assert sum(wait["count"] for wait in report["waits"]) >= 15
+
+
 def test_a_daemon_is_found_although_its_first_process_has_gone(namespace):
     with namespace.start("shell") as daemon:
         with namespace.trace("-n", "server", "--children", *WORK) as tracer:

@@ -1,5 +1,6 @@
 /* `report`: recordings take the place of the probes, and the rest is as in a live run. */
 #include "model/report.h"
+#include "capture/features.h"
 #include "cli/commands.h"
 #include "cli/messages.h"
 #include "cli/names.h"
@@ -8,8 +9,6 @@
 #include "cli/values.h"
 #include "cli/window_options.h"
 #include "store/replay.h"
-
-#include <sys/resource.h>
 
 #define NOT_GIVEN UINT64_MAX
 
@@ -89,17 +88,6 @@ static void adopt_recorded_options(struct model_options *options, const struct r
         options->iterations = iterations;
 }
 
-/* A fleet has more recordings than the usual soft limit of 1024 files. */
-static void allow_many_files(void)
-{
-    struct rlimit limit;
-
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
-    }
-}
-
 /* Some formats have no place for warnings, and a cut-off recording must not pass for whole. */
 static void say_warnings(const struct outputs *outputs, const struct output_options *options)
 {
@@ -156,7 +144,7 @@ int command_report(int argc, char **argv)
     g_auto(GStrv) process_list = options.filter.processes = g_strv_builder_end(processes);
     g_auto(GStrv) host_list = options.filter.hosts = g_strv_builder_end(hosts);
     output_options_model(options.output)->is_narrowed = *name_list;
-    allow_many_files();
+    raise_file_limit(); /* a fleet has more recordings than the usual soft limit of 1024 files */
     int status = make_report(path_list, &options);
     output_options_free(options.output);
     return status;

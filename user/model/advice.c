@@ -71,3 +71,21 @@ uint64_t saving_found(const struct report *report, const char *topic)
             return g_array_index(report->findings, struct finding, i).saving_ns;
     return 0;
 }
+
+const struct row *best_row(const struct report *report, double (*score)(const struct row *),
+                           unsigned *matches)
+{
+    const struct row *best = NULL;
+    unsigned count = 0;
+
+    for (guint i = 0; i < report->rows->len; i++) {
+        if (!(score(row_at(report, i)) > 0))
+            continue;
+        count++;
+        if (!best || score(row_at(report, i)) > score(best))
+            best = row_at(report, i);
+    }
+    if (matches)
+        *matches = count;
+    return best;
+}

@@ -30,6 +30,10 @@ void advise_idle_share(struct advice *advice, const struct device_use *device);
 /* Adds a sentence on the step that kept the device idle, if one stands out. */
 void advise_idle_step(struct advice *advice, const struct device_use *device);
 
+/* The row with the highest score above 0. `matches`, unless NULL, gets how many have one. */
+const struct row *best_row(const struct report *report, double (*score)(const struct row *),
+                           unsigned *matches);
+
 /* The saving of the finding on that topic; 0 if there is none. */
 uint64_t saving_found(const struct report *report, const char *topic);
 

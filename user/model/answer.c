@@ -11,45 +11,34 @@
 /* It leaves the headline empty if it does not apply. */
 typedef void answer_rule(const struct report *report, GString *headline, struct advice *advice);
 
-static const struct row *largest_row(const struct report *report,
-                                     uint64_t (*score)(const struct row *))
+static double kernel_time(const struct row *row)
 {
-    const struct row *best = NULL;
-
-    for (guint i = 0; i < report->rows->len; i++)
-        if (score(row_at(report, i)) > (best ? score(best) : 0))
-            best = row_at(report, i);
-    return best;
+    return row->operation->kind == KIND_KERNEL ? (double)row->device.total_ns : 0;
 }
 
-static uint64_t kernel_time(const struct row *row)
+static double transfer_time(const struct row *row)
 {
-    return row->operation->kind == KIND_KERNEL ? row->device.total_ns : 0;
+    return row->operation->kind == KIND_TRANSFER ? (double)row->device.total_ns : 0;
 }
 
-static uint64_t transfer_time(const struct row *row)
-{
-    return row->operation->kind == KIND_TRANSFER ? row->device.total_ns : 0;
-}
-
-static uint64_t command_time(const struct row *row)
+static double command_time(const struct row *row)
 {
     return kernel_time(row) + transfer_time(row);
 }
 
-static uint64_t launches(const struct row *row)
+static double launches(const struct row *row)
 {
-    return row->operation->kind == KIND_KERNEL ? row->count : 0;
+    return row->operation->kind == KIND_KERNEL ? (double)row->count : 0;
 }
 
-static uint64_t self_time(const struct row *row)
+static double self_time(const struct row *row)
 {
-    return row->self_ns;
+    return (double)row->self_ns;
 }
 
-static uint64_t calls(const struct row *row)
+static double calls(const struct row *row)
 {
-    return row->count;
+    return (double)row->count;
 }
 
 static void advise_of_row(struct advice *advice, const struct report *report, const struct row *row)
@@ -109,14 +98,14 @@ static void answer_by_bound(const struct report *report, GString *headline, stru
     else if (bound == BOUND_KERNELS || bound == BOUND_TRANSFERS)
         advise_largest_command(
             advice, report,
-            largest_row(report, bound == BOUND_KERNELS ? kernel_time : transfer_time));
+            best_row(report, bound == BOUND_KERNELS ? kernel_time : transfer_time, NULL));
 }
 
 static void answer_by_device_time(const struct report *report, GString *headline,
                                   struct advice *advice)
 {
     const struct device_use *device = busiest_device(report);
-    const struct row *row = largest_row(report, command_time);
+    const struct row *row = best_row(report, command_time, NULL);
 
     if (!row)
         return;
@@ -131,7 +120,7 @@ static void answer_by_device_time(const struct report *report, GString *headline
 static void answer_by_launches(const struct report *report, GString *headline,
                                struct advice *advice)
 {
-    const struct row *row = largest_row(report, launches);
+    const struct row *row = best_row(report, launches, NULL);
 
     if (!row)
         return;
@@ -146,7 +135,7 @@ static void answer_by_launches(const struct report *report, GString *headline,
 static void answer_by_self_time(const struct report *report, GString *headline,
                                 struct advice *advice)
 {
-    const struct row *row = largest_row(report, self_time);
+    const struct row *row = best_row(report, self_time, NULL);
 
     if (!row || ((report->cpu_samples || report->threads->len) &&
                  (double)row->self_ns < TELLING_SHARE * (double)report->duration_ns))
@@ -225,7 +214,7 @@ static void answer_by_samples(const struct report *report, GString *headline, st
 
 static void answer_by_counts(const struct report *report, GString *headline, struct advice *advice)
 {
-    const struct row *row = largest_row(report, calls);
+    const struct row *row = best_row(report, calls, NULL);
 
     if (!row) {
         g_string_assign(headline, "No calls were seen while tracing");

@@ -11,23 +11,6 @@
 #define SHORT_CALL_NS 1000.0
 #define PROBES_DOMINATE 0.5
 
-/* The row with the highest score above 0, and how many have one. */
-static const struct row *best_row(const struct report *report, double (*score)(const struct row *),
-                                  unsigned *matches)
-{
-    const struct row *best = NULL;
-
-    *matches = 0;
-    for (guint i = 0; i < report->rows->len; i++) {
-        if (!(score(row_at(report, i)) > 0))
-            continue;
-        ++*matches;
-        if (!best || score(row_at(report, i)) > score(best))
-            best = row_at(report, i);
-    }
-    return best;
-}
-
 static void advise_others(struct advice *advice, unsigned matches)
 {
     if (matches > 1)
